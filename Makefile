@@ -1,0 +1,93 @@
+# make harden TARGET=ccrypt [SOURCE=tarball-or-tree]   build it plain and hardened, and check it
+# make analyze TARGET=ccrypt [ENGINE=souffle]          only the facts and relations
+# make build | test | test-full | lint | format | docs | clean
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.SILENT:
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+.PHONY: build packages analyze harden test test-full lint format docs clean
+
+VENV := build/venv/bin
+NATIVE := build/lib/keymoat
+CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir=build/cargo
+C_FILES = $(shell find extractor instrumenter runtime tests -name '*.[ch]' -o -name '*.cpp')
+
+# The shell reads the user's values from the environment, so that they stay text.
+$(foreach name,TARGET SOURCE ENGINE,$(eval override export $(name) := $$(value $(name))))
+RECIPE = "$${TARGET:?name one, as in TARGET=ccrypt}" \
+  $${SOURCE:+"--source=$$SOURCE"} $${ENGINE:+"--engine=$$ENGINE"}
+
+build: packages build/venv/run.done build/native/build.ninja build/bin/keymoat build/bin/keymoat-cc \
+       $(NATIVE)/keymoat-translate
+	ninja -C build/native -n | grep -q 'no work to do' || ninja -C build/native
+	$(VENV)/python -m keymoat.engine
+
+packages:
+	tools/install-packages build
+
+build/venv/run.done: requirements.txt
+	/usr/bin/python3 -m venv build/venv
+	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
+	echo ../../../../../pipelines > "$$(echo build/venv/lib/*/site-packages)/keymoat.pth"
+	touch $@
+
+build/venv/develop.done: requirements-dev.txt build/venv/run.done
+	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	touch $@
+
+build/jemalloc/libjemalloc.a: tools/build-jemalloc
+	echo "building jemalloc"
+	tools/build-jemalloc build/jemalloc
+
+build/native/build.ninja: | build/jemalloc/libjemalloc.a
+	CFLAGS= CXXFLAGS= LDFLAGS= cmake -S . -B build/native -G Ninja --log-level=WARNING \
+	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 >/dev/null
+
+build/bin/keymoat build/bin/keymoat-cc: tools/launcher
+	install -D $< $@
+
+$(NATIVE)/keymoat-translate: $(wildcard datalog/engine/Cargo.* datalog/engine/src/*.rs \
+                                        datalog/engine/src/bin/translate/*.rs)
+	echo "building the rule translator"
+	cargo build $(CARGO) --release --features=translate --bin=translate
+	install -D build/cargo/release/translate $@
+
+analyze harden: build
+	build/bin/keymoat $@ $(RECIPE)
+
+test: build build/venv/develop.done
+	tools/install-packages test
+	$(VENV)/python -m pytest -m 'not slow'
+
+# Also the long suites, and the tests of protection once more in QEMU.
+test-full: build build/venv/develop.done
+	KEYMOAT_TEST_QEMU=1 tools/install-packages test
+	$(VENV)/python -m pytest
+	KEYMOAT_TEST_QEMU=1 $(VENV)/python -m pytest -m 'not slow' -k pkey
+
+lint: build build/venv/develop.done
+	tools/install-packages lint
+	$(VENV)/ruff check --quiet
+	$(VENV)/ruff format --quiet --check
+	$(VENV)/python -m mypy
+	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/*)
+	clang-format-19 --dry-run --Werror $(C_FILES)
+	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
+	cargo clippy $(CARGO) --features=translate -- -D warnings
+	printf '%s\n' $(filter-out tests/% %.h,$(C_FILES)) | \
+	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
+	clang-tidy-19 --quiet $(filter tests/%.c,$(C_FILES)) -- -fno-caret-diagnostics \
+	  -Iruntime/include -Itests/support -maes -w
+
+format: build/venv/develop.done
+	$(VENV)/ruff check --quiet --fix-only
+	$(VENV)/ruff format --quiet
+	clang-format-19 -i $(C_FILES)
+	cargo fmt --manifest-path=datalog/engine/Cargo.toml
+
+docs: build/venv/run.done
+	$(VENV)/python tools/generate_schema.py page docs/relations.md
+
+clean:
+	rm -rf build out

@@ -1,0 +1,3 @@
+//! The embedded engine: one translated program, compiled.
+
+include!(env!("KEYMOAT_PROGRAM"));

@@ -1,0 +1,135 @@
+//! The two products of a translation: Rust source for the rules, and tables for the ground facts.
+
+use crate::clause;
+use crate::syntax::{Literal, Place, Program, Result, Term};
+use crate::types::{Compound, Type, Types};
+use indexmap::IndexSet;
+use std::collections::{HashMap, HashSet};
+
+pub fn tables(program: &Program, types: &Types) -> Result<String> {
+    let mut lines = String::new();
+    for fact in &program.facts {
+        lines += &fact.relation;
+        for (term, of) in types.arguments(fact)? {
+            lines += &ground_term(&term, of, types, &fact.place)?;
+        }
+        lines.push('\n');
+    }
+    Ok(lines)
+}
+
+/// A constant in the prefix notation that `keymoat_engine::files` reads.
+fn ground_term(term: &Term, of: Type, types: &Types, place: &Place) -> Result<String> {
+    match (term, of) {
+        (Term::Number(number), Type::Number) => Ok(format!("\tn{number}")),
+        (Term::Symbol(text), Type::Symbol) => Ok(format!("\ts{text}")),
+        (Term::Nil, Type::Compound(_)) => Ok("\t-".into()),
+        (Term::Variable(_) | Term::Wildcard | Term::Apply(..), _) => {
+            place.error("a fact holds only constants; a name needs double quotes")
+        }
+        _ => {
+            let words = types.words(term, of, place)?;
+            let start = format!("\tr{}", words.len());
+            (words.iter())
+                .try_fold(start, |all, (word, of)| Ok(all + &ground_term(word, *of, types, place)?))
+        }
+    }
+}
+
+/// Refuses a negation or aggregate over a relation that depends on the rule's own head.
+fn check_strata(program: &Program) -> Result<()> {
+    let mut reads = HashMap::<&str, Vec<&str>>::new();
+    let mut completed_first = Vec::new();
+    for rule in &program.rules {
+        for literal in &rule.body {
+            let atom = match literal {
+                Literal::Atom(atom) => atom,
+                Literal::Negation(atom) | Literal::Aggregate { atom, .. } => {
+                    completed_first.push((&rule.head.relation, atom));
+                    atom
+                }
+                Literal::Comparison(..) => continue,
+            };
+            reads.entry(&rule.head.relation).or_default().push(&atom.relation);
+        }
+    }
+    for (head, atom) in completed_first {
+        let (mut seen, mut work) = (HashSet::new(), vec![atom.relation.as_str()]);
+        while let Some(relation) = work.pop() {
+            if relation == head {
+                let cause = format!("'{}' depends on '{head}'", atom.relation);
+                return atom.place.error(format!("{cause}, so it cannot be negated or counted here"));
+            }
+            work.extend(reads.get(relation).into_iter().flatten().filter(|next| seen.insert(*next)));
+        }
+    }
+    Ok(())
+}
+
+fn tuple(width: usize, field: impl Fn(usize) -> String) -> String {
+    (0..width).map(|index| field(index) + ", ").collect()
+}
+
+fn compound(compound: &Compound) -> String {
+    match compound {
+        Compound::Record(fields) => format!("Record(&{fields:?}),"),
+        Compound::Branches(branches) => {
+            let each = branches.iter().map(|(name, fields)| format!("({name:?}, &{fields:?}),"));
+            format!("Branches(&[{}]),", each.collect::<String>())
+        }
+    }
+}
+
+pub fn rust(program: &Program, types: &Types) -> Result<String> {
+    for (name, place) in &program.inputs {
+        if types.relation(name, place)?.iter().any(|of| matches!(of, Type::Compound(_))) {
+            return place.error("an input relation holds only numbers and symbols");
+        }
+    }
+    let (mut declarations, mut loads, mut saves) = (String::new(), String::new(), String::new());
+    for (name, _, place) in &program.relations {
+        let columns = types.relation(name, place)?;
+        let is_input = program.inputs.iter().any(|(input, _)| input == name);
+        let file = if is_input { format!("Some(&{columns:?})") } else { "None".into() };
+        let row = tuple(columns.len(), |index| format!("row[{index}]"));
+        declarations += &format!("relation r_{name}({});\n", tuple(columns.len(), |_| "i32".into()));
+        loads += &format!(
+            "for row in files.load({name:?}, {file}) {{ program.r_{name}.push(({row})); }}\n"
+        );
+    }
+    for (name, place) in &program.outputs {
+        let columns = types.relation(name, place)?;
+        let row = tuple(columns.len(), |index| format!("row.{index}"));
+        let rows = format!("program.r_{name}.iter().map(|row| vec![{row}]).collect()");
+        saves += &format!("files.save({name:?}, &{columns:?}, compounds, {rows});\n");
+    }
+    let mut symbols = IndexSet::new();
+    let mut rules = String::new();
+    for rule in &program.rules {
+        rules += &(clause::translate(rule, types, &mut symbols)? + "\n");
+    }
+    check_strata(program)?;
+    let compounds: String = types.compounds.iter().map(compound).collect();
+    let symbols: Vec<String> = symbols.into_iter().collect();
+    Ok(format!(
+        "#[allow(warnings, clippy::all)]
+mod translated {{
+use ascent::aggregators::{{count, max, min, sum}};
+use keymoat_engine::{{files::Files, values::{{*, Compound::*, Type::*}}}};
+ascent::ascent! {{
+struct Program;
+{declarations}{rules}}}
+pub fn main() {{
+let symbols: &[&str] = &{symbols:?};
+for text in symbols {{ symbol(text); }}
+let compounds: &[keymoat_engine::values::Compound] = &[{compounds}];
+let mut files = Files::from_arguments();
+let mut program = Program::default();
+{loads}program.run();
+{saves}std::mem::forget(program);
+}}
+}}
+use translated::main;
+"
+    ))
+}

@@ -1,0 +1,91 @@
+//! Relations on disk: Soufflé's tab-separated files, and the tables that `translate` lifts out of
+//! a program so that changing them needs no compilation.
+
+use crate::values::{Compound, NIL, Type, pack, print, symbol};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+use std::{fs, process};
+
+pub type Row = Vec<i32>;
+
+pub struct Files {
+    tables: FxHashMap<String, Vec<Row>>,
+    facts: PathBuf,
+    results: PathBuf,
+}
+
+fn fail(message: String) -> ! {
+    eprintln!("{message}");
+    process::exit(1)
+}
+
+fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())))
+}
+
+/// Reads one term in prefix notation: `n` and a number, `s` and a symbol, `r` and a field count.
+fn read_term<'a>(words: &mut impl Iterator<Item = &'a str>) -> Option<i32> {
+    match words.next()?.split_at_checked(1)? {
+        ("n", digits) => digits.parse().ok(),
+        ("s", text) => Some(symbol(text)),
+        ("r", count) => {
+            let fields = (0..count.parse().ok()?).map(|_: usize| read_term(words));
+            Some(pack(&fields.collect::<Option<Row>>()?))
+        }
+        _ => Some(NIL),
+    }
+}
+
+fn read_row(line: &str, columns: &[Type]) -> Option<Row> {
+    let mut fields = line.split('\t');
+    let row = columns.iter().map(|column| match column {
+        Type::Number => fields.next()?.parse().ok(),
+        _ => fields.next().map(symbol),
+    });
+    row.collect::<Option<Row>>().filter(|_| fields.next().is_none())
+}
+
+impl Files {
+    pub fn from_arguments() -> Self {
+        let arguments: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+        let Ok([tables_path, facts, results]) = <[PathBuf; 3]>::try_from(arguments) else {
+            fail("usage: solve TABLES FACTS_DIR RESULTS_DIR".into())
+        };
+        let mut tables = FxHashMap::<String, Vec<Row>>::default();
+        for line in read(&tables_path).lines() {
+            let mut words = line.split('\t');
+            let rows = tables.entry(words.next().unwrap_or_default().into()).or_default();
+            rows.push(std::iter::from_fn(|| read_term(&mut words)).collect());
+        }
+        Self { tables, facts, results }
+    }
+
+    /// The rows that a relation starts with. Only an input relation has `columns`.
+    pub fn load(&mut self, relation: &str, columns: Option<&[Type]>) -> Vec<Row> {
+        let mut rows = self.tables.remove(relation).unwrap_or_default();
+        if let Some(columns) = columns {
+            let path = self.facts.join(format!("{relation}.facts"));
+            for (index, line) in read(&path).lines().enumerate() {
+                rows.push(read_row(line, columns).unwrap_or_else(|| {
+                    let place = format!("{}:{}", path.display(), index + 1);
+                    fail(format!("{place}: error: this row does not fit '{relation}'"))
+                }));
+            }
+        }
+        rows.sort_unstable();
+        rows.dedup();
+        rows
+    }
+
+    pub fn save(&self, relation: &str, columns: &[Type], compounds: &[Compound], rows: Vec<Row>) {
+        let mut content = String::new();
+        for row in rows {
+            let fields = row.iter().zip(columns).map(|(value, of)| print(*value, *of, compounds));
+            content += &fields.collect::<Vec<_>>().join("\t");
+            content += if columns.is_empty() { "()\n" } else { "\n" };
+        }
+        let path = self.results.join(format!("{relation}.csv"));
+        fs::write(&path, content)
+            .unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())));
+    }
+}

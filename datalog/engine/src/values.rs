@@ -1,0 +1,69 @@
+//! Every value is an `i32`, as in Soufflé: a number, or the index of an interned symbol or record.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use std::cell::RefCell;
+
+/// The most words that a record has. A branch of an algebraic type spends one on its number.
+pub const RECORD_WORDS: usize = 5;
+pub const NIL: i32 = -1;
+
+pub type Record = [i32; RECORD_WORDS];
+
+thread_local! {
+    static SYMBOLS: RefCell<IndexSet<Box<str>, FxBuildHasher>> = RefCell::default();
+    static RECORDS: RefCell<IndexSet<Record, FxBuildHasher>> = RefCell::default();
+}
+
+pub fn symbol(text: &str) -> i32 {
+    SYMBOLS.with_borrow_mut(|symbols| {
+        symbols.get_index_of(text).unwrap_or_else(|| symbols.insert_full(text.into()).0) as i32
+    })
+}
+
+pub fn text(symbol: i32) -> String {
+    SYMBOLS.with_borrow(|symbols| symbols[symbol as usize].to_string())
+}
+
+pub fn pack(words: &[i32]) -> i32 {
+    let mut record = Record::default();
+    record[..words.len()].copy_from_slice(words);
+    RECORDS.with_borrow_mut(|records| records.insert_full(record).0 as i32)
+}
+
+pub fn unpack(record: i32) -> Option<Record> {
+    (record != NIL).then(|| RECORDS.with_borrow(|records| records[record as usize]))
+}
+
+/// How to read and print a column. Compound types refer to each other by index in one list.
+#[derive(Clone, Copy)]
+pub enum Type {
+    Number,
+    Symbol,
+    Compound(usize),
+}
+
+pub enum Compound {
+    Record(&'static [Type]),
+    Branches(&'static [(&'static str, &'static [Type])]),
+}
+
+/// Prints a value the way that Soufflé does.
+pub fn print(value: i32, of: Type, compounds: &[Compound]) -> String {
+    let list = |words: &[i32], types: &[Type]| {
+        let fields = words.iter().zip(types).map(|(word, of)| print(*word, *of, compounds));
+        fields.collect::<Vec<_>>().join(", ")
+    };
+    match of {
+        Type::Number => value.to_string(),
+        Type::Symbol => text(value),
+        Type::Compound(index) => match (unpack(value), &compounds[index]) {
+            (None, _) => "nil".into(),
+            (Some(words), Compound::Record(types)) => format!("[{}]", list(&words, types)),
+            (Some(words), Compound::Branches(branches)) => match branches[words[0] as usize] {
+                (name, []) => format!("${name}"),
+                (name, types) => format!("${name}({})", list(&words[1..], types)),
+            },
+        },
+    }
+}

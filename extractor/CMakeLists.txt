@@ -1,0 +1,24 @@
+file(GLOB schema CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/facts-schema/*.dl")
+set(generator "${PROJECT_SOURCE_DIR}/tools/generate_schema.py")
+add_custom_command(
+  OUTPUT Schema.h
+  COMMAND ${CMAKE_COMMAND} -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}/pipelines"
+          python3 "${generator}" header Schema.h.new
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different Schema.h.new Schema.h
+  DEPENDS ${schema} "${generator}"
+  VERBATIM)
+
+# What the instrumenter shares with the extractor.
+add_library(ir OBJECT Modules.cpp Normalize.cpp Relations.cpp Schema.h)
+target_include_directories(ir PUBLIC .)
+target_include_directories(ir SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(ir PUBLIC llvm LLVM)
+
+add_executable(keymoat-prepare Prepare.cpp)
+target_link_libraries(keymoat-prepare ir)
+
+add_executable(keymoat-extract Extract.cpp BodyFacts.cpp GlobalFacts.cpp SourceFacts.cpp)
+target_link_libraries(keymoat-extract ir)
+
+add_library(pragma MODULE PragmaPlugin.cpp)
+target_link_libraries(pragma llvm)

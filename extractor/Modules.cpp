@@ -1,0 +1,82 @@
+#include "Modules.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace llvm;
+
+namespace keymoat {
+
+bool isTag(const Instruction &I) {
+  const auto *Call = dyn_cast<CallBase>(&I);
+  return Call && Call->getCalledOperand()->getName() == TagFunction;
+}
+
+bool goesThroughPointer(const CallBase &Call) {
+  return !Call.isInlineAsm() &&
+         !isa<Function>(Call.getCalledOperand()->stripPointerCastsAndAliases());
+}
+
+Error errorAt(const Instruction &I, const Twine &Cause) {
+  if (const DILocation *Place = I.getDebugLoc())
+    return createStringError(Place->getFilename() + ":" + Twine(Place->getLine()) +
+                             ": error: " + Cause);
+  return createStringError(I.getModule()->getSourceFileName() + ": error: in '" +
+                           I.getFunction()->getName() + "': " + Cause);
+}
+
+Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Context) {
+  SMDiagnostic Problem;
+  std::unique_ptr<Module> M = parseIRFile(Path, Problem, Context);
+  if (!M) {
+    const std::string Line = Problem.getLineNo() > 0 ? ":" + itostr(Problem.getLineNo()) : "";
+    return createStringError(Path + Line +
+                             ": error: damaged or truncated LLVM IR: " + Problem.getMessage());
+  }
+  std::string Complaints;
+  raw_string_ostream Out(Complaints);
+  if (verifyModule(*M, &Out))
+    return createStringError(
+        Path + ": error: invalid LLVM IR: " + StringRef(Complaints).split('\n').first);
+  M->setIsNewDbgInfoFormat(true);
+  return M;
+}
+
+Error writeModule(const Module &M, StringRef Path) {
+  return writeFile(Path, [&](raw_ostream &Out) { WriteBitcodeToFile(M, Out); });
+}
+
+Error writeFile(StringRef Path, function_ref<void(raw_ostream &)> Write) {
+  // A build may probe its compiler with `-o /dev/null`, which must not be renamed over.
+  const bool InPlace = sys::fs::exists(Path) && !sys::fs::is_regular_file(Path);
+  const std::string Draft = InPlace ? Path.str() : (Path + ".part").str();
+  std::error_code Failure;
+  raw_fd_ostream Out(Draft, Failure);
+  if (!Failure) {
+    Write(Out);
+    Out.close();
+    Failure = Out.error();
+    Out.clear_error();
+  }
+  if (!Failure && !InPlace)
+    Failure = sys::fs::rename(Draft, Path);
+  if (!Failure)
+    return Error::success();
+  if (!InPlace)
+    std::ignore = sys::fs::remove(Draft);
+  return createStringError(Path + ": error: " + Failure.message());
+}
+
+int exitStatus(Error Failure) {
+  if (!Failure)
+    return 0;
+  errs() << toString(std::move(Failure)) << '\n';
+  return 1;
+}
+
+} // namespace keymoat

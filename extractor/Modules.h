@@ -1,0 +1,42 @@
+// Bitcode files, and the marks that keymoat's tools leave in them for each other.
+#pragma once
+
+#include "llvm/IR/InstrTypes.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/Error.h"
+
+namespace keymoat {
+
+/// The function that a pragma turns into a call of: (kind, domain, text, address, size).
+constexpr llvm::StringLiteral TagFunction = "__keymoat_tag";
+constexpr unsigned TagAddressOperand = 3;
+
+/// On a `getelementptr`: its struct's name, which linking would merge with others of its shape.
+constexpr llvm::StringLiteral StructMetadata = "keymoat.struct";
+
+/// On a function: the user's -O level for its source file.
+constexpr llvm::StringLiteral LevelAttribute = "keymoat-level";
+
+/// A module flag: 1 if the user asked for debug information.
+constexpr llvm::StringLiteral KeepDebugFlag = "keymoat.debug";
+
+bool isTag(const llvm::Instruction &I);
+
+/// Unlike `isIndirectCall`, this holds for a call of an ifunc too.
+bool goesThroughPointer(const llvm::CallBase &Call);
+
+/// An error that starts with the source line of `I`.
+llvm::Error errorAt(const llvm::Instruction &I, const llvm::Twine &Cause);
+
+/// Reads and verifies bitcode or textual IR.
+llvm::Expected<std::unique_ptr<llvm::Module>> readModule(llvm::StringRef Path,
+                                                         llvm::LLVMContext &Context);
+llvm::Error writeModule(const llvm::Module &M, llvm::StringRef Path);
+
+/// Replaces the file whole, or not at all.
+llvm::Error writeFile(llvm::StringRef Path, llvm::function_ref<void(llvm::raw_ostream &)> Write);
+
+/// The `main` of a tool: prints a failure as one line.
+int exitStatus(llvm::Error Failure);
+
+} // namespace keymoat

@@ -1,0 +1,84 @@
+#include "Normalize.h"
+
+#include "Modules.h"
+
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Transforms/IPO/AlwaysInliner.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/Mem2Reg.h"
+
+using namespace llvm;
+
+namespace keymoat {
+namespace {
+
+constexpr StringLiteral NormalAttribute = "keymoat-normal";
+
+/// A `byval` parameter lives in the caller's argument area, where it cannot be relocated.
+void copyByValueParameters(Function &F) {
+  IRBuilder<> Builder(&F.getEntryBlock().front());
+  for (Argument &Parameter : F.args()) {
+    if (!Parameter.hasByValAttr())
+      continue;
+    Type *Struct = Parameter.getParamByValType();
+    AllocaInst *Copy = Builder.CreateAlloca(Struct);
+    Copy->setAlignment(std::max(Copy->getAlign(), Parameter.getParamAlign().valueOrOne()));
+    Parameter.replaceAllUsesWith(Copy);
+    Builder.CreateMemCpy(Copy, Copy->getAlign(), &Parameter, Parameter.getParamAlign(),
+                         F.getDataLayout().getTypeAllocSize(Struct));
+  }
+}
+
+void recordStructNames(Function &F) {
+  LLVMContext &Context = F.getContext();
+  for (Instruction &I : instructions(F))
+    if (auto *Step = dyn_cast<GetElementPtrInst>(&I))
+      if (const StringRef Name = structName(*Step->getSourceElementType()); !Name.empty())
+        Step->setMetadata(StructMetadata, MDNode::get(Context, MDString::get(Context, Name)));
+}
+
+void runPasses(Module &M) {
+  LoopAnalysisManager Loops;
+  FunctionAnalysisManager Functions;
+  CGSCCAnalysisManager Components;
+  ModuleAnalysisManager Modules;
+  PassBuilder Builder;
+  Builder.registerModuleAnalyses(Modules);
+  Builder.registerCGSCCAnalyses(Components);
+  Builder.registerFunctionAnalyses(Functions);
+  Builder.registerLoopAnalyses(Loops);
+  Builder.crossRegisterProxies(Loops, Functions, Components, Modules);
+
+  ModulePassManager Passes;
+  Passes.addPass(AlwaysInlinerPass(/*InsertLifetime=*/false));
+  Passes.addPass(createModuleToFunctionPassAdaptor(PromotePass()));
+  Passes.run(M, Modules);
+}
+
+bool isRaw(const Function &F) { return !F.isDeclaration() && !F.hasFnAttribute(NormalAttribute); }
+
+} // namespace
+
+StringRef structName(const Type &T) {
+  const auto *Struct = dyn_cast<StructType>(&T);
+  if (!Struct || Struct->isLiteral())
+    return "";
+  return Struct->getName().split('.').second.split('.').first;
+}
+
+void normalize(Module &M) {
+  if (none_of(M, isRaw))
+    return;
+  runPasses(M);
+  for (Function &F : make_filter_range(M, isRaw)) {
+    EliminateUnreachableBlocks(F);
+    copyByValueParameters(F);
+    recordStructNames(F);
+    F.addFnAttr(NormalAttribute);
+  }
+}
+
+} // namespace keymoat

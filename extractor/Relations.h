@@ -1,0 +1,68 @@
+// Reads and writes the relations of Schema.h, which is generated from facts-schema/.
+#pragma once
+
+#include "Schema.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <string>
+#include <vector>
+
+namespace keymoat {
+
+/// A size or an end that has no bound.
+constexpr int64_t NoBound = 1'000'000'000;
+
+/// Collects rows in memory, so that a failure leaves no partial file.
+class RelationWriter {
+public:
+  template <typename Row> void add(Row R) {
+    std::string &Text = Files[Row::Relation];
+    std::apply([&](const auto &...Field) { (append(Text, Field), ...); }, R.fields());
+    Text.back() = '\n';
+  }
+
+  /// Writes one file for each of `Relations`, empty ones too.
+  llvm::Error save(llvm::StringRef Directory, llvm::ArrayRef<const char *> Relations,
+                   llvm::StringRef Suffix);
+
+private:
+  static void append(std::string &Text, int64_t Number);
+  static void append(std::string &Text, llvm::StringRef Symbol);
+
+  llvm::StringMap<std::string> Files;
+};
+
+/// Reads the engine's results. Text in the rows lives as long as the reader.
+class RelationReader {
+public:
+  explicit RelationReader(llvm::StringRef Directory) : Directory(Directory) {}
+
+  template <typename Row> llvm::Expected<std::vector<Row>> read() {
+    auto Text = open(Row::Relation);
+    if (!Text)
+      return Text.takeError();
+    std::vector<Row> Rows;
+    while (!Text->empty()) {
+      llvm::StringRef Line;
+      std::tie(Line, *Text) = Text->split('\n');
+      auto Take = [&](auto &...Field) { return (take(Line, Field) && ...); };
+      if (!std::apply(Take, Rows.emplace_back().fields()))
+        return llvm::createStringError(Directory + "/" + Row::Relation + ".csv:" +
+                                       llvm::Twine(Rows.size()) + ": error: malformed row");
+    }
+    return Rows;
+  }
+
+private:
+  llvm::Expected<llvm::StringRef> open(llvm::StringRef Relation);
+  static bool take(llvm::StringRef &Line, int64_t &Number);
+  static bool take(llvm::StringRef &Line, llvm::StringRef &Symbol);
+
+  std::string Directory;
+  std::vector<std::unique_ptr<llvm::MemoryBuffer>> Buffers;
+};
+
+} // namespace keymoat

@@ -1,0 +1,177 @@
+// Names, lines and struct layouts, from the debug information.
+
+#include "Facts.h"
+#include "Modules.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/BinaryFormat/Dwarf.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/DebugProgramInstruction.h"
+
+using namespace llvm;
+
+namespace keymoat {
+namespace {
+
+/// A type under its typedefs and qualifiers, and the innermost typedef's name.
+std::pair<const DIType *, StringRef> bareType(const DIType *T) {
+  StringRef Typedef;
+  while (const auto *Derived = dyn_cast_or_null<DIDerivedType>(T)) {
+    if (Derived->getTag() == dwarf::DW_TAG_pointer_type)
+      break;
+    if (Derived->getTag() == dwarf::DW_TAG_typedef)
+      Typedef = Derived->getName();
+    T = Derived->getBaseType();
+  }
+  return {T, Typedef};
+}
+
+bool hasTag(const DIType *T, dwarf::Tag Tag) {
+  T = bareType(T).first;
+  return T && T->getTag() == Tag;
+}
+
+bool isPointer(const DIType *T) { return hasTag(T, dwarf::DW_TAG_pointer_type); }
+
+/// A struct or union, and the name that Clang gives its IR type.
+std::pair<const DICompositeType *, StringRef> asStruct(const DIType *T) {
+  if (!hasTag(T, dwarf::DW_TAG_structure_type) && !hasTag(T, dwarf::DW_TAG_union_type))
+    return {};
+  const auto [Bare, Typedef] = bareType(T);
+  return {cast<DICompositeType>(Bare), Bare->getName().empty() ? Typedef : Bare->getName()};
+}
+
+class Describer {
+public:
+  explicit Describer(Facts &Out) : Out(Out) {}
+
+  void describeType(const DIType &T) {
+    const auto [Struct, Name] = asStruct(&T);
+    if (Name.empty() || T.getName().empty() || T.getTag() == dwarf::DW_TAG_member ||
+        Struct->isForwardDecl())
+      return;
+    if (!Structs.insert((T.getName() + " " + Name + " " + Twine(Struct->getSizeInBits())).str())
+             .second)
+      return;
+    Out.add(schema::StructName{T.getName(), Name});
+    describeFields(*Struct, Name, 0);
+  }
+
+  void describeVariable(const GlobalVariable &G) {
+    SmallVector<DIGlobalVariableExpression *> Entries;
+    G.getDebugInfo(Entries);
+    if (Entries.empty())
+      return describePlace(G, G.getName(), "", 0);
+    const DIGlobalVariable &Variable = *Entries.front()->getVariable();
+    const StringRef Name = Variable.getName().empty() ? "(string)" : Variable.getName();
+    describePlace(G, Name, Variable.getFilename(), Variable.getLine());
+    describeVariable(Variable, Out.operand(G, G), true);
+  }
+
+  void describeFunction(const Function &F) {
+    const DISubprogram *Source = F.getSubprogram();
+    const StringRef File = Source ? Source->getFilename() : "";
+    const unsigned Line = Source ? Source->getLine() : 0;
+    describePlace(F, Source ? Source->getName() : F.getName(), File, Line);
+    if (F.isDeclarationForLinker())
+      return;
+
+    DenseMap<const Value *, const DILocalVariable *> Holders;
+    for (const Instruction &I : instructions(F))
+      for (const DbgVariableRecord &Record : filterDbgVars(I.getDbgRecordRange()))
+        if (const Value *V = Record.hasArgList() ? nullptr : Record.getVariableLocationOp(0)) {
+          Holders.try_emplace(V, Record.getVariable());
+          describeVariable(*Record.getVariable(), Out.operand(*V, F), Record.isAddressOfVariable());
+        }
+
+    auto Describe = [&](const Value &V, const DILocation *Place) {
+      const DILocalVariable *Holder = Holders.lookup(&V);
+      const StringRef Name = Holder ? Holder->getName() : "";
+      if (Holder && (!Place || isa<AllocaInst>(V)))
+        describePlace(V, Name, Holder->getFilename(), Holder->getLine());
+      else if (Place && Place->getLine())
+        describePlace(V, Name, Place->getFilename(), Place->getLine());
+      else
+        describePlace(V, Name, File, Line);
+    };
+    for (const Argument &Parameter : F.args())
+      Describe(Parameter, nullptr);
+    for (const Instruction &I : instructions(F)) {
+      Describe(I, I.getDebugLoc());
+      if (const MDNode *Struct = I.getMetadata(StructMetadata))
+        Out.add(schema::StructAddress{Out.operand(*I.getOperand(0), F),
+                                      cast<MDString>(Struct->getOperand(0))->getString(), 0});
+    }
+  }
+
+private:
+  void describePlace(const Value &V, StringRef Name, StringRef Path, unsigned Line) {
+    const auto [File, IsNew] = Out.SourceFiles.try_emplace(Path, Out.SourceFiles.size());
+    if (IsNew)
+      Out.add(schema::SourceFile{File->second, Path});
+    Out.add(schema::SourceLine{Out.Ids[V], File->second, Line});
+    if (!Name.empty())
+      Out.add(schema::SourceName{Out.Ids[V], Name});
+  }
+
+  void describeVariable(const DIVariable &Variable, Id Number, bool IsAddress) {
+    if (Variable.getName().empty())
+      return;
+    const auto *Scope = dyn_cast_or_null<DILocalScope>(Variable.getScope());
+    const auto *Local = dyn_cast<DILocalVariable>(&Variable);
+    Out.add(schema::SourceVariable{Scope ? Scope->getSubprogram()->getName() : "",
+                                   Variable.getName(),
+                                   Local && Local->isParameter() ? "parameter" : "variable", Number,
+                                   IsAddress ? "address" : "value", isPointer(Variable.getType())});
+    if (IsAddress)
+      describeStructsIn(Variable.getType(), Number, 0);
+  }
+
+  /// Constant folding leaves no struct type on some accesses to a variable, so its own type tells.
+  void describeStructsIn(const DIType *T, Id Address, int64_t Offset) {
+    while (hasTag(T, dwarf::DW_TAG_array_type))
+      T = cast<DICompositeType>(bareType(T).first)->getBaseType();
+    const auto [Struct, Name] = asStruct(T);
+    if (!Struct)
+      return;
+    if (!Name.empty())
+      Out.add(schema::StructAddress{Address, Name, Offset});
+    for (const DINode *Element : Struct->getElements())
+      if (const auto *Field = dyn_cast<DIDerivedType>(Element))
+        describeStructsIn(Field, Address, bounded(Offset + Field->getOffsetInBits() / 8));
+  }
+
+  void describeFields(const DICompositeType &Struct, StringRef Name, int64_t Base) {
+    for (const DINode *Element : Struct.getElements()) {
+      const auto *Field = dyn_cast<DIDerivedType>(Element);
+      if (!Field)
+        continue;
+      const int64_t Offset = bounded(Base + Field->getOffsetInBits() / 8);
+      const int64_t Size = bounded(divideCeil(Field->getSizeInBits(), 8));
+      if (!Field->getName().empty())
+        Out.add(schema::StructField{Name, Field->getName(), Offset, Size ? Size : NoBound,
+                                    isPointer(Field)});
+      else if (const DICompositeType *Anonymous = asStruct(Field).first)
+        describeFields(*Anonymous, Name, Offset);
+    }
+  }
+
+  Facts &Out;
+  StringSet<> Structs;
+};
+
+} // namespace
+
+void describeSource(const Module &M, Facts &Out) {
+  Describer Source(Out);
+  DebugInfoFinder Finder;
+  Finder.processModule(M);
+  for (const DIType *T : Finder.types())
+    Source.describeType(*T);
+  for (const GlobalVariable &G : M.globals())
+    Source.describeVariable(G);
+  for (const Function &F : M)
+    Source.describeFunction(F);
+}
+
+} // namespace keymoat

@@ -1,0 +1,6 @@
+add_executable(keymoat-instrument Instrument.cpp Calls.cpp Gates.cpp Globals.cpp Locals.cpp
+                                  Outline.cpp Plan.cpp Replicate.cpp)
+target_link_libraries(keymoat-instrument ir)
+
+add_library(substitute MODULE Substitute.cpp)
+target_link_libraries(substitute ir)

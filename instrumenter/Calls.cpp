@@ -1,0 +1,123 @@
+// Calls: copies of callees, the expansion of indirect calls, variants, guards and hooks.
+
+#include "Modules.h"
+#include "Rewrite.h"
+
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+
+using namespace llvm;
+
+namespace keymoat {
+namespace {
+
+CallInst *callOn(IRBuilder<> &Builder, const RuntimeCall &What, CallBase &Call, Type *Result) {
+  Value *Operand = ConstantPointerNull::get(Builder.getPtrTy());
+  if (What.Position == RuntimeCall::OnResult)
+    Operand = &Call;
+  else if (What.Position != RuntimeCall::OnNull)
+    Operand = Call.getArgOperand(What.Position);
+  return callRuntime(Builder, What.Function, Result, Operand);
+}
+
+/// `if (Condition) copy; else Call;`. Returns the copy.
+CallBase &duplicate(CallBase &Call, Value *Condition, Marks &M) {
+  Instruction *Then = nullptr, *Else = nullptr;
+  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else);
+  BasicBlock *Join = Call.getParent();
+  auto *Copy = cast<CallBase>(Call.clone());
+  Copy->insertBefore(Then);
+  Call.moveBefore(Else);
+  if (!Call.getType()->isVoidTy()) {
+    PHINode *Result = PHINode::Create(Call.getType(), 2, "", Join->begin());
+    Call.replaceAllUsesWith(Result);
+    Result->addIncoming(Copy, Copy->getParent());
+    Result->addIncoming(&Call, Call.getParent());
+    if (M.Secret.contains(&Call)) {
+      M.Secret.insert(Result);
+      M.Secret.insert(Copy);
+    }
+  }
+  return *Copy;
+}
+
+void setSide(Instruction &I, StringRef Side, Marks &M) {
+  M.Open.remove(&I);
+  M.Closed.remove(&I);
+  if (Side == "open")
+    M.Open.insert(&I);
+  if (Side == "closed")
+    M.Closed.insert(&I);
+}
+
+void aim(CallBase &Call, const Target &T, Marks &M) {
+  if (T.Callee)
+    Call.setCalledOperand(T.Callee->Copy);
+  if (!T.Variant.empty())
+    Call.setCalledFunction(M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType()));
+
+  CallBase *Opened = &Call;
+  IRBuilder<> Builder(&Call);
+  if (!T.Guards.empty()) {
+    Value *Holds = Builder.getInt32(0);
+    for (const RuntimeCall &Guard : T.Guards)
+      Holds = Builder.CreateOr(callOn(Builder, Guard, Call, Builder.getInt32Ty()), Holds);
+    Opened = &duplicate(Call, Builder.CreateIsNotNull(Holds), M);
+    setSide(*Opened, "open", M);
+    setSide(Call, "closed", M);
+  }
+
+  auto AddHooks = [&](const std::set<RuntimeCall> &Hooks, Instruction *Before) {
+    Builder.SetInsertPoint(Before);
+    for (const RuntimeCall &Hook : Hooks) {
+      CallInst *Added = callOn(Builder, Hook, *Opened, Builder.getVoidTy());
+      if (M.Open.contains(Opened))
+        M.Open.insert(Added);
+    }
+  };
+  AddHooks(T.Before, Opened);
+  if (!T.After.empty())
+    AddHooks(T.After, Opened->getNextNode());
+}
+
+/// Whether the call through the pointer already does what `T` asks.
+bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
+  const bool SameCode = T.Variant.empty() && (!T.Callee || T.Callee->Copy == T.Callee->Original);
+  const bool SameSide = T.Side == FallbackSide || (T.Side == "either" && !M.hasGates());
+  return SameCode && SameSide && T.Guards.empty() && T.Before.empty() && T.After.empty();
+}
+
+void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
+  const auto Others = S.Targets.find(0);
+  const StringRef FallbackSide = Others == S.Targets.end() ? "closed" : Others->second.Side;
+  const bool ChoiceIsOpen = M.Open.contains(&Call);
+  for (const auto &[Number, T] : S.Targets) {
+    if (Number == 0 || fallbackServes(T, FallbackSide, M))
+      continue;
+    // A function of libc may have been named in another unit.
+    auto *Known = Ids.find<Function>(Number);
+    Value *Callee =
+        M.F.getParent()->getOrInsertFunction(Known->getName(), Known->getFunctionType()).getCallee();
+    auto *Matches =
+        new ICmpInst(Call.getIterator(), CmpInst::ICMP_EQ, Call.getCalledOperand(), Callee);
+    CallBase &Direct = duplicate(Call, Matches, M);
+    Direct.setCalledOperand(Callee);
+    if (ChoiceIsOpen) {
+      M.Open.insert(Matches);
+      M.Open.insert(Matches->getParent()->getTerminator());
+    }
+    setSide(Direct, T.Side, M);
+    aim(Direct, T, M);
+  }
+  setSide(Call, FallbackSide, M);
+}
+
+} // namespace
+
+void redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
+  if (goesThroughPointer(Call))
+    return expand(Call, S, Ids, M);
+  for (const Target &T : make_second_range(S.Targets))
+    aim(Call, T, M);
+}
+
+} // namespace keymoat

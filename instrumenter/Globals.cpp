@@ -1,0 +1,82 @@
+// Secret globals share pages of their own, which a constructor protects where they lie. Their
+// addresses stay constants, and no other mapping of the file shows their initial values.
+
+#include "Rewrite.h"
+
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+
+using namespace llvm;
+
+namespace keymoat {
+namespace {
+
+constexpr uint64_t Page = 4096;
+
+GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
+  const DataLayout &Layout = M.getDataLayout();
+  Type *Byte = Type::getInt8Ty(M.getContext());
+  SmallVector<Constant *> Parts;
+  SmallVector<uint64_t> Offsets;
+  uint64_t Size = 0;
+  Align Widest(Page);
+  auto PadTo = [&](Align Boundary) {
+    Parts.push_back(Constant::getNullValue(ArrayType::get(Byte, offsetToAlignment(Size, Boundary))));
+    Size = alignTo(Size, Boundary);
+    Widest = std::max(Widest, Boundary);
+  };
+  for (GlobalVariable *Secret : Secrets) {
+    PadTo(Layout.getPreferredAlign(Secret));
+    Offsets.push_back(Size);
+    Parts.push_back(Secret->getInitializer());
+    Size += Layout.getTypeAllocSize(Secret->getValueType());
+  }
+  PadTo(Align(Page));
+
+  Constant *Content = ConstantStruct::getAnon(Parts, /*Packed=*/true);
+  auto *Pages = new GlobalVariable(M, Content->getType(), /*isConstant=*/false,
+                                   GlobalValue::InternalLinkage, Content, "keymoat.globals");
+  Pages->setAlignment(Widest);
+  Pages->setExternallyInitialized(true); // Or the optimiser could copy a key into the code.
+  for (const auto [Secret, Offset] : zip(Secrets, Offsets)) {
+    Pages->copyMetadata(Secret, Offset);
+    auto *Alias = GlobalAlias::create(
+        Secret->getValueType(), 0,
+        Secret->hasCommonLinkage() ? GlobalValue::WeakAnyLinkage : Secret->getLinkage(), "",
+        ConstantExpr::getInBoundsGetElementPtr(
+            Byte, Pages, ConstantInt::get(Type::getInt64Ty(M.getContext()), Offset)),
+        &M);
+    Alias->setVisibility(Secret->getVisibility());
+    Alias->setDSOLocal(Secret->isDSOLocal());
+    Alias->takeName(Secret);
+    Secret->replaceAllUsesWith(Alias);
+    Secret->eraseFromParent();
+  }
+  return Pages;
+}
+
+} // namespace
+
+void relocateGlobals(Module &M, const Plan &P, const Numbering &Ids) {
+  // Those that start as zeros go apart, so that they take no room in the file.
+  std::map<std::pair<int64_t, bool>, SmallVector<GlobalVariable *>> Groups;
+  for (GlobalVariable &G : M.globals())
+    if (const auto Planned = P.GlobalLabels.find(Ids[G]); Planned != P.GlobalLabels.end())
+      Groups[{Planned->second, G.getInitializer()->isNullValue()}].push_back(&G);
+  if (Groups.empty())
+    return;
+
+  IRBuilder<> Builder(M.getContext());
+  Function *Constructor = Function::Create(FunctionType::get(Builder.getVoidTy(), false),
+                                           GlobalValue::InternalLinkage, "keymoat.start", M);
+  Builder.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Constructor));
+  for (const auto &[Key, Secrets] : Groups) {
+    GlobalVariable *Pages = gather(M, Secrets);
+    const uint64_t Size = M.getDataLayout().getTypeAllocSize(Pages->getValueType());
+    callRuntime(Builder, "__keymoat_protect_globals", Builder.getVoidTy(),
+                {Pages, Builder.getInt64(Size), Builder.getInt32(Key.first)});
+  }
+  Builder.CreateRetVoid();
+  appendToGlobalCtors(M, Constructor, /*Priority=*/0);
+}
+
+} // namespace keymoat

@@ -1,0 +1,149 @@
+// keymoat-instrument PLAN_DIR (INPUT OUTPUT)...
+// keymoat-instrument --plain (INPUT OUTPUT)...
+//
+// Carries out the plan on the units that the extractor saw, given in the same order, and adds
+// clones.csv to PLAN_DIR. With --plain it only removes the tags.
+
+#include "Modules.h"
+#include "Normalize.h"
+#include "Rewrite.h"
+
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/Local.h"
+
+using namespace llvm;
+using namespace keymoat;
+
+static void removeTags(Function &F) {
+  SmallVector<WeakTrackingVH> Operands;
+  for (Instruction &I : make_early_inc_range(instructions(F)))
+    if (isTag(I)) {
+      Operands.emplace_back(I.getOperand(TagAddressOperand));
+      I.eraseFromParent();
+    }
+  RecursivelyDeleteTriviallyDeadInstructionsPermissive(Operands);
+}
+
+static bool changesFrame(const Replica &R) {
+  return R.Plan->IsGated || any_of(make_second_range(R.Steps), [](const Step *S) {
+           return !S->Side.empty() || !S->Home.empty() || S->StartsOpenLoop ||
+                  any_of(make_second_range(S->Targets),
+                         [](const Target &T) { return !T.Callee || !T.Side.empty(); });
+         });
+}
+
+/// Removes what cannot survive code moving between frames. Nothing unwinds through a gate.
+static void simplify(Replica &R) {
+  for (auto &[Handle, S] : R.Steps)
+    if (auto *Invoke = dyn_cast_or_null<InvokeInst>(Handle))
+      Handle = changeToCall(Invoke);
+  for (Instruction &I : make_early_inc_range(instructions(*R.Body))) {
+    if (I.isLifetimeStartOrEnd())
+      I.eraseFromParent();
+    else if (auto *Call = dyn_cast<CallInst>(&I))
+      Call->setTailCallKind(CallInst::TCK_None);
+    else if (auto *Invoke = dyn_cast<InvokeInst>(&I))
+      changeToCall(Invoke);
+  }
+  EliminateUnreachableBlocks(*R.Body, nullptr, /*KeepOneInputPHIs=*/true);
+}
+
+static Error rewrite(Replica &R, const Numbering &Ids) {
+  Marks M{*R.Body, R.Plan->IsGated, R.Plan->Label};
+  for (const auto &[Handle, S] : R.Steps)
+    if (S->StartsOpenLoop)
+      M.OpenLoopHeaders.push_back(cast<Instruction>(Handle)->getParent());
+  removeTags(M.F);
+  if (changesFrame(R))
+    simplify(R);
+
+  for (const auto &[Handle, S] : R.Steps) {
+    auto *I = cast_or_null<Instruction>(Handle);
+    M.Label = std::max(M.Label, S->Label);
+    if (I && !S->Side.empty())
+      (S->Side == "open" ? M.Open : M.Closed).insert(I);
+    if (I && S->IsSecret)
+      M.Secret.insert(I);
+    if (I && !S->Home.empty())
+      M.Homes[cast<AllocaInst>(I)] = S->Home;
+  }
+  // An indirect call with no known target has no step, and must still run closed.
+  for (Instruction &I : instructions(M.F))
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && goesThroughPointer(*Call))
+      M.Closed.insert(Call);
+  for (const auto &[Handle, S] : R.Steps)
+    if (auto *Call = dyn_cast_or_null<CallBase>(Handle))
+      redirectCall(*Call, *S, Ids, M);
+  if (Error Failure = M.hasGates() ? placeGates(M) : Error::success())
+    return Failure;
+  relocateLocals(M);
+  return Error::success();
+}
+
+/// A function that was declared `pure` or `const` may now call the runtime.
+static void forgetMemoryEffects(Function &F) {
+  F.removeFnAttr(Attribute::Memory);
+  for (User *Caller : F.users())
+    if (auto *Call = dyn_cast<CallBase>(Caller))
+      Call->removeFnAttr(Attribute::Memory);
+}
+
+static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units) {
+  Numbering Ids;
+  for (const auto &M : Units)
+    Ids.add(*M);
+  RelationReader Reader(Directory);
+  Expected<Plan> P = readPlan(Reader, Ids);
+  if (!P)
+    return P.takeError();
+  RelationWriter Audit;
+  for (Replica &R : replicate(*P, Ids, Audit))
+    if (Error Failure = rewrite(R, Ids))
+      return Failure;
+  for (const auto &M : Units) {
+    relocateGlobals(*M, *P, Ids);
+    for (Function &F : *M)
+      if (!F.isDeclaration()) {
+        restoreStacksAfterJumps(F);
+        forgetMemoryEffects(F);
+      }
+  }
+  return Audit.save(Directory, schema::Clones::Relation, ".csv");
+}
+
+static Error finish(Module &M, StringRef Path) {
+  for_each(M, removeTags);
+  const auto *KeepDebug = mdconst::extract_or_null<ConstantInt>(M.getModuleFlag(KeepDebugFlag));
+  if (KeepDebug && KeepDebug->isZero())
+    StripDebugInfo(M);
+  std::string Complaints;
+  raw_string_ostream Out(Complaints);
+  if (verifyModule(M, &Out))
+    return createStringError("error: keymoat made invalid IR; please report this: " + Complaints);
+  return writeModule(M, Path);
+}
+
+static Error instrument(ArrayRef<char *> Arguments) {
+  if (Arguments.size() < 3 || Arguments.size() % 2 != 1)
+    return createStringError("usage: keymoat-instrument PLAN_DIR|--plain (INPUT OUTPUT)...");
+  LLVMContext Context;
+  std::vector<std::unique_ptr<Module>> Units;
+  for (size_t At = 1; At < Arguments.size(); At += 2) {
+    if (Error Failure = readModule(Arguments[At], Context).moveInto(Units.emplace_back()))
+      return Failure;
+    normalize(*Units.back());
+  }
+  if (StringRef(Arguments[0]) != "--plain")
+    if (Error Failure = harden(Arguments[0], Units))
+      return Failure;
+  for (const auto &[Index, M] : enumerate(Units))
+    if (Error Failure = finish(*M, Arguments[2 * Index + 2]))
+      return Failure;
+  return Error::success();
+}
+
+int main(int Count, char **Arguments) {
+  return exitStatus(instrument(ArrayRef(Arguments, Count).drop_front()));
+}

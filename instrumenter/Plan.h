@@ -1,0 +1,60 @@
+// The plan relations, grouped by the function and context that they are about.
+#pragma once
+
+#include "Numbering.h"
+#include "Relations.h"
+
+#include <map>
+#include <optional>
+#include <set>
+
+namespace keymoat {
+
+struct Activation;
+
+/// A call of the runtime on one of a call's arguments, or on its result.
+struct RuntimeCall {
+  static constexpr int64_t OnNull = -1, OnResult = -2;
+  llvm::StringRef Function;
+  int64_t Position;
+
+  bool operator<(const RuntimeCall &Other) const {
+    return std::tie(Function, Position) < std::tie(Other.Function, Other.Position);
+  }
+};
+
+/// What to do when a call reaches one callee.
+struct Target {
+  Activation *Callee = nullptr;
+  llvm::StringRef Side, Variant;
+  std::set<RuntimeCall> Guards, Before, After;
+};
+
+/// What to do to one instruction.
+struct Step {
+  llvm::StringRef Side, Home;
+  bool IsSecret = false, StartsOpenLoop = false;
+  int64_t Label = 0;
+  /// By the callee's number; 0 stands for all others.
+  std::map<Id, Target> Targets;
+};
+
+/// A function in one context.
+struct Activation {
+  llvm::Function *Original = nullptr;
+  bool IsRoot = false, IsGated = false;
+  int64_t Label = 0;
+  std::map<Id, Step> Steps;
+  /// The copy that carries out these steps, once functions are replicated.
+  llvm::Function *Copy = nullptr;
+};
+
+struct Plan {
+  /// By function, then context.
+  std::map<std::pair<Id, llvm::StringRef>, Activation> Activations;
+  std::map<Id, int64_t> GlobalLabels;
+};
+
+llvm::Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids);
+
+} // namespace keymoat

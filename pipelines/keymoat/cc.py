@@ -1,0 +1,72 @@
+"""keymoat-cc: a drop-in `cc` that compiles to bitcode, and hardens when it links."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NoReturn
+
+from . import jobs
+from .errors import exit_status, say
+from .files import scratch
+
+# While a recipe builds, links are plain, and are recorded in the folder that this names.
+RECORD_VARIABLE = "KEYMOAT_RECORD"
+
+# What autoconf, CMake and Meson compile to learn about the compiler.
+_PROBE = re.compile(r"(^|/)(conftest\.\w+$|(CMakeTmp|CMakeScratch|CompilerIdC|meson-private)(/|$))")
+
+
+def _become_clang(arguments: Sequence[str]) -> NoReturn:
+    command = jobs.clang_command(arguments)
+    os.execvp(command[0], command)
+
+
+def _is_probe(arguments: Sequence[str]) -> bool:
+    return any(_PROBE.search(word) for word in [Path.cwd().name, Path.cwd().parent.name, *arguments])
+
+
+def run_jobs(planned: Sequence[list[str]]) -> bool:
+    """Runs jobs that are not links, and says whether all of them succeeded."""
+    for job in planned:
+        commands = jobs.as_bitcode(job) if jobs.compiles_c(job) else [job]
+        if any(subprocess.run(command, check=False).returncode for command in commands):
+            if "-o" in job and Path(jobs.output_of(job)).is_file():
+                Path(jobs.output_of(job)).unlink()
+            return False
+    return True
+
+
+def _drive(command_line: Sequence[str]) -> None:
+    flags = [word for word in command_line if word.startswith("--keymoat-")]
+    arguments = [word for word in command_line if word not in flags]
+    if "-E" in arguments or "-###" in arguments or _is_probe(arguments):
+        _become_clang(arguments)
+
+    # A recorded link runs again later, so the objects that only it has must stay.
+    record = os.environ.get(RECORD_VARIABLE)
+    keeps = record and "-c" not in arguments
+    with nullcontext(Path(tempfile.mkdtemp(dir=record))) if keeps else scratch() as temporary:
+        planned = jobs.plan_jobs(arguments, temporary)
+        if "-v" in arguments and planned:
+            say("\n".join(" " + shlex.join(job) for job in planned))
+        if not run_jobs([job for job in planned if not jobs.is_link(job)]):
+            raise SystemExit(1)
+        for job in filter(jobs.is_link, planned):
+            from . import link  # noqa: PLC0415 (a compilation need not pay for loading this)
+
+            if record:
+                link.record(link.Link(Path.cwd(), job), Path(record))
+            else:
+                link.harden(link.Link(Path.cwd(), job), flags, temporary)
+    if not planned:
+        _become_clang(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(lambda: _drive(sys.argv[1:])))

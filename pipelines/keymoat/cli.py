@@ -1,0 +1,120 @@
+"""The `keymoat` command."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from . import __version__
+from .analysis import Results
+from .errors import exit_status, fail
+from .files import locked
+from .loose_files import SUFFIXES, analyze_files
+from .recipe import read_recipe
+from .request import ENGINES, Request
+from .tags import read_tags
+from .target import Target
+
+_PATH = click.Path(path_type=Path)
+_Command = Callable[..., None]
+
+
+def _analysis_options(command: _Command) -> _Command:
+    for option in (
+        click.option("--source", type=_PATH, help="A local tarball or tree for the recipe."),
+        click.option("--out", type=_PATH, default="out", help="Where a recipe's folder goes."),
+        click.option("--allow-unmodelled", is_flag=True, help="Only warn of code with no model."),
+        click.option("--engine", type=click.Choice(ENGINES), default=ENGINES[0]),
+        click.option("--rules", type=_PATH, multiple=True, help="A further rules file."),
+        click.option("--tags", type=_PATH, multiple=True, help="A further tag file."),
+    ):
+        command = option(command)
+    return command
+
+
+def _request(
+    tags: tuple[Path, ...], rules: tuple[Path, ...], engine: str, allow_unmodelled: bool
+) -> Request:
+    side_tags = [tag for path in tags for tag in read_tags(path)]
+    return Request(side_tags, list(rules), engine, allow_unmodelled)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="keymoat")
+def main() -> None:
+    """Find the secrets of a C program, and put them behind a memory protection key."""
+
+
+@main.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="TARGET | FILE...")
+@click.option("-o", "--output", type=_PATH, help="The folder for the results.")
+@click.option("--cflags", default="", help="Compiler flags for .c FILEs.")
+@_analysis_options
+def analyze(  # noqa: PLR0913
+    *,
+    inputs: tuple[str, ...],
+    output: Path | None,
+    cflags: str,
+    source: Path | None,
+    out: Path,
+    tags: tuple[Path, ...],
+    rules: tuple[Path, ...],
+    engine: str,
+    allow_unmodelled: bool,
+) -> None:
+    """Analyse a recipe's TARGET, or .c, .ll and .bc FILEs."""
+
+    def run() -> None:
+        request = _request(tags, rules, engine, allow_unmodelled)
+        if len(inputs) == 1 and not inputs[0].endswith(SUFFIXES):
+            recipe = read_recipe(inputs[0])
+            target = Target(recipe, output or out / recipe.name, source)
+            with locked(target.work):
+                target.analyze(request)
+            results = Results(target.directory)
+        elif output is None:
+            raise fail("name a folder for the results with -o")
+        else:
+            results = analyze_files([*map(Path, inputs)], _split(cflags), request, output)
+        click.echo(results.describe())
+
+    sys.exit(exit_status(run))
+
+
+def _split(flags: str) -> list[str]:
+    try:
+        return shlex.split(flags)
+    except ValueError as error:
+        raise fail(f"cannot read --cflags: {error}") from None
+
+
+@main.command()
+@click.argument("name", metavar="TARGET")
+@_analysis_options
+def harden(  # noqa: PLR0913
+    *,
+    name: str,
+    source: Path | None,
+    out: Path,
+    tags: tuple[Path, ...],
+    rules: tuple[Path, ...],
+    engine: str,
+    allow_unmodelled: bool,
+) -> None:
+    """Build a recipe's TARGET plain and hardened, and check the result."""
+
+    def run() -> None:
+        recipe = read_recipe(name)
+        target = Target(recipe, out / recipe.name, source)
+        with locked(target.work):
+            target.harden(_request(tags, rules, engine, allow_unmodelled))
+        click.echo(Results(target.directory).describe())
+        click.echo(f"the hardened build is in {target.directory / 'hardened'}")
+
+    sys.exit(exit_status(run))
+
+
+if __name__ == "__main__":
+    main(prog_name="keymoat")

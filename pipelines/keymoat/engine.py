@@ -1,0 +1,91 @@
+"""Runs the Datalog program, on the embedded engine or on Soufflé."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import layout
+from .errors import KeymoatError, exit_status, fail, run_tool, say
+from .files import digest, locked, scratch
+
+MOST_RULE_BYTES = 16 << 20
+
+
+def program_files(user_rules: Sequence[Path] = ()) -> list[Path]:
+    for path in user_rules:
+        if path.stat().st_size > MOST_RULE_BYTES:
+            raise fail("this rules file is larger than 16 MiB", path)
+    stock = [*sorted(layout.SCHEMA.glob("*.dl")), *sorted(layout.DATALOG.glob("*/*.dl"))]
+    stock += sorted(layout.RULES.rglob("*.dl"))
+    return stock + [path for path in user_rules if path.resolve() not in stock]
+
+
+def _compile(program: Path) -> Path:
+    """The engine for a translated program. Facts are no part of it, so they never cause a build."""
+    crate = layout.ENGINE_CRATE
+    key = digest(program, crate / "Cargo.lock", crate / "Cargo.toml", crate / "src")
+    engine = layout.ENGINES / key[:16]
+    if engine.exists():
+        return engine
+    with locked(layout.ENGINES):
+        if not engine.exists():
+            say("keymoat: compiling the analysis for these rules; this takes a few minutes, once")
+            source = shutil.copy(program, layout.ENGINES / "program.rs")
+            build = ["cargo", "build", "--quiet", "--locked", "--release", "--features=solve"]
+            build += ["--bin=solve", f"--target-dir={layout.CARGO_TARGET}"]
+            run_tool(build, crate, {**os.environ, "KEYMOAT_PROGRAM": str(source)})
+            draft = engine.with_suffix(".part")
+            shutil.copy(layout.CARGO_TARGET / "release" / "solve", draft)
+            draft.rename(engine)
+    return engine
+
+
+def _embedded_command(files: Sequence[Path], temporary: Path) -> list[str | Path]:
+    program, tables = temporary / "program.rs", temporary / "tables"
+    run_tool([layout.TRANSLATE, program, tables, *files])
+    return [_compile(program), tables]
+
+
+def _run_souffle(files: Sequence[Path], facts: Path, derived: Path, temporary: Path) -> None:
+    if not shutil.which("souffle"):
+        raise fail("'souffle' is not on PATH; install Soufflé, or use the embedded engine")
+    # Numbered copies, because Soufflé reads no byte order mark and reports only base names.
+    for number, path in enumerate(files):
+        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        (temporary / f"{number}.dl").write_bytes(content + b"\n")
+    includes = "".join(f'.include "{number}.dl"\n' for number in range(len(files)))
+    (temporary / "program.dl").write_text(includes, encoding="utf-8")
+    command = ["souffle", "--no-preprocessor", "--no-warn", "-PRamSIPS:delta-max-bound"]
+    try:
+        run_tool([*command, "-F", facts, "-D", derived, "program.dl"], temporary)
+    except KeymoatError as error:
+        if found := re.search(r"Error: (.*) in file (\d+)\.dl at line (\d+)", str(error)):
+            raise fail(found[1], f"{files[int(found[2])]}:{found[3]}") from None
+        raise
+
+
+class Engine:
+    """An engine that is ready to run, so that compiling it is not counted as analysis."""
+
+    def __init__(self, name: str, user_rules: Sequence[Path], temporary: Path) -> None:
+        self._files = program_files(user_rules)
+        self._temporary = temporary
+        self._embedded = _embedded_command(self._files, temporary) if name == "embedded" else None
+
+    def run(self, facts: Path, derived: Path) -> None:
+        if self._embedded:
+            run_tool([*self._embedded, facts, derived])
+        else:
+            _run_souffle(self._files, facts, derived, self._temporary)
+
+
+def _build_stock_engine() -> None:
+    with scratch() as temporary:
+        Engine("embedded", [], temporary)
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(_build_stock_engine))

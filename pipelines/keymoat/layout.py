@@ -1,0 +1,34 @@
+"""Where keymoat's own parts are."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+SCHEMA = ROOT / "facts-schema"
+DATALOG = ROOT / "datalog"
+RULES = ROOT / "rules"
+RECIPES = ROOT / "pipelines" / "recipes"
+INCLUDE = ROOT / "runtime" / "include"
+ENGINE_CRATE = DATALOG / "engine"
+FETCH_DEBIAN = ROOT / "tools" / "fetch-debian"
+
+BUILD = ROOT / "build"
+COMMANDS = BUILD / "bin"
+CARGO_TARGET = BUILD / "cargo"
+ENGINES = BUILD / "engines"
+
+_NATIVE = BUILD / "lib" / "keymoat"
+PRAGMA_PLUGIN = _NATIVE / "libpragma.so"
+PREPARE = _NATIVE / "keymoat-prepare"
+EXTRACT = _NATIVE / "keymoat-extract"
+TRANSLATE = _NATIVE / "keymoat-translate"
+INSTRUMENT = _NATIVE / "keymoat-instrument"
+SUBSTITUTE_PLUGIN = _NATIVE / "libsubstitute.so"
+RUNTIME_OBJECT = _NATIVE / "runtime.o"
+RUNTIME_LIBRARY = _NATIVE / "libkeymoat.so.1"
+
+CLANG = "clang-19"
+LLD = "ld.lld-19"
+AR = "llvm-ar-19"
+RANLIB = "llvm-ranlib-19"
+NM = "llvm-nm-19"

@@ -1,0 +1,43 @@
+"""Analyses C, IR and bitcode files that no build system links."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import analysis, jobs, layout
+from .cc import run_jobs
+from .errors import fail, run_tool
+from .files import scratch
+from .link import Link
+from .request import Request
+
+SUFFIXES = (".c", ".ll", ".bc")
+
+
+def _to_bitcode(path: Path, flags: Sequence[str], output: Path) -> None:
+    if path.suffix not in SUFFIXES:
+        raise fail(f"expected a file that ends in {', '.join(SUFFIXES)}", path)
+    path.stat()
+    name = f"./{path}" if str(path).startswith("-") else str(path)
+    if path.suffix != ".c":
+        run_tool([layout.PREPARE, name, output, "0", "1"])
+    elif not run_jobs(jobs.plan_jobs([*flags, "-c", name, "-o", str(output)], output.parent)):
+        raise SystemExit(1)
+
+
+def analyze_files(
+    paths: Sequence[Path], flags: Sequence[str], request: Request, directory: Path
+) -> analysis.Results:
+    """The files count as a program if they define `main`, else as a library."""
+    with scratch() as temporary:
+        objects = [str(temporary / f"{number}.o") for number in range(len(paths))]
+        for path, output in zip(paths, objects, strict=True):
+            _to_bitcode(path, flags, Path(output))
+        symbols = subprocess.run(
+            [layout.NM, "--defined-only", "-j", *objects], capture_output=True, check=False
+        ).stdout.split()
+        kind = [] if b"main" in symbols else ["-shared"]
+        [job] = jobs.plan_jobs([*objects, *kind, "-o", str(temporary / "program")], temporary)
+        link, merged = Link(Path.cwd(), job), temporary / "linked.bc"
+        link.save_bitcode(merged)
+        return analysis.analyze([link.unit(merged)], request, directory)

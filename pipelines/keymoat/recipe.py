@@ -1,0 +1,68 @@
+"""A recipe: how to get, build, tag and check one target."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import layout
+from .documents import read_document
+from .errors import fail
+from .tags import KINDS, Tag, tags_in
+
+
+@dataclass(frozen=True)
+class Source:
+    """A tarball at a `url`, or at a path in the `debian` archive."""
+
+    debian: str
+    url: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    path: Path
+    source: Source
+    build: list[str]
+    links: list[str]
+    install: list[str]
+    prefix: str
+    check: list[str]
+    rules: list[Path]
+    tags: list[Tag]
+
+
+def _find(target: str) -> Path:
+    if target.endswith(".toml"):
+        return Path(target)
+    known = {path.stem: path for path in sorted(layout.RECIPES.glob("*.toml"))}
+    if target not in known:
+        raise fail(f"unknown target {target!r}; the targets are {', '.join(known)}")
+    return known[target]
+
+
+def read_recipe(target: str) -> Recipe:
+    """`target` is the name of a stock recipe, or the path of a .toml file."""
+    path = _find(target)
+    document = read_document(path)
+    document.allow_only(["version", "rules", "source", "build", *KINDS])
+    source, build = document.table("source"), document.table("build")
+    source.allow_only(["debian", "url", "sha256"])
+    build.allow_only(["commands", "links", "install", "prefix", "check"])
+    if ("debian" in source.entries) == ("url" in source.entries):
+        raise source.error("[source] needs exactly one of 'debian' and 'url'")
+    for key in "commands", "links", "install":
+        if not build.texts(key):
+            raise build.error(f"[build] needs '{key}'")
+    return Recipe(
+        name=path.stem,
+        path=path,
+        source=Source(source.text("debian", ""), source.text("url", ""), source.text("sha256")),
+        build=build.texts("commands"),
+        links=build.texts("links"),
+        install=build.texts("install"),
+        prefix=build.text("prefix", "/usr/local"),
+        check=build.texts("check"),
+        rules=[path.parent / name for name in document.texts("rules")],
+        tags=tags_in(document),
+    )

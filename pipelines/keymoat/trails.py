@@ -1,0 +1,63 @@
+"""Why something is secret: the shortest chain of source lines from a tag to it."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from .relations import read_derived
+
+
+@dataclass(frozen=True, order=True)
+class Stop:
+    file: str
+    line: int
+    function: str
+    kind: str
+    what: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Trails:
+    def __init__(self, derived: Path) -> None:
+        self.stops = {
+            int(number): Stop(file, int(line), function, kind, what)
+            for number, file, line, function, kind, what in read_derived(derived, "trail_stop")
+        }
+        self._next = defaultdict(list)
+        for start, end in sorted((int(a), int(b)) for a, b in read_derived(derived, "trail")):
+            self._next[start].append(end)
+
+    def shortest(self, goals: Collection[int]) -> list[Stop]:
+        """The chain with the fewest lines that ends at one of `goals`; empty if there is none."""
+        tags = sorted(number for number, stop in self.stops.items() if stop.kind == "tag")
+        queue: deque[tuple[int, int | None]] = deque((tag, None) for tag in tags)
+        previous: dict[int, int | None] = {}
+        while queue:
+            here, before = queue.popleft()
+            if here in previous:
+                continue
+            previous[here] = before
+            if here in goals:
+                return self._chain(here, previous)
+            for there in self._next[here]:
+                is_free = self._place(there) == self._place(here)
+                (queue.appendleft if is_free else queue.append)((there, here))
+        return []
+
+    def _place(self, number: int) -> str | None:
+        return self.stops[number].place if number in self.stops else None
+
+    def _chain(self, end: int, previous: dict[int, int | None]) -> list[Stop]:
+        """One stop for each line: the last step there, but never in place of a tag or buffer."""
+        chain: list[Stop] = []
+        at: int | None = end
+        while at is not None:
+            stop = self.stops.get(at)
+            if stop and (stop.kind != "step" or not chain or chain[-1].place != stop.place):
+                chain.append(stop)
+            at = previous[at]
+        return chain[::-1]

@@ -1,0 +1,24 @@
+set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
+
+add_library(runtime OBJECT allocators.c gates.S heap.c messages.c pages.c signals.c stacks.c start.c
+                           streams.c)
+target_compile_definitions(runtime PRIVATE _GNU_SOURCE)
+target_compile_options(runtime PRIVATE -O2 -fvisibility=hidden -fstack-clash-protection)
+target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
+
+# A program gets the runtime as one object, and exports it to the hardened libraries that it loads.
+set(object "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/runtime.o")
+add_custom_command(
+  OUTPUT "${object}"
+  COMMAND ld.lld-19 -r -o runtime.all.o "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a"
+  COMMAND llvm-objcopy-19 --localize-hidden --wildcard "--localize-symbol=keymoat_*"
+          runtime.all.o "${object}"
+  DEPENDS runtime "$<TARGET_OBJECTS:runtime>"
+  COMMAND_EXPAND_LISTS VERBATIM)
+
+# A hardened library needs this one, for hosts that were not hardened. One runtime serves the
+# process, so it is never unloaded.
+add_library(keymoat SHARED "${object}")
+set_target_properties(keymoat PROPERTIES LINKER_LANGUAGE C SOVERSION 1)
+target_link_options(keymoat PRIVATE -Wl,-z,now,-z,nodelete,-z,defs)
+target_link_libraries(keymoat PRIVATE m)

@@ -1,0 +1,70 @@
+// What instrumented code calls. Programs do not include this.
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#pragma GCC visibility push(default)
+
+// Code on the other side of a gate. Its arguments and results are in `block`, in ordinary memory.
+// What it returns says where it ended, and is no secret.
+typedef uint32_t keymoat_body(void *block);
+
+// Opens the key of `label`, runs `body` on the protected stack, clears the registers, and closes.
+uint32_t __keymoat_enter(keymoat_body *body, void *block, uint32_t label);
+// The reverse gate: from inside a gate, runs `body` on the ordinary stack with the key closed.
+uint32_t __keymoat_leave(keymoat_body *body, void *block, uint32_t label);
+
+// Where the next frame goes on each of a thread's stacks, while it is not running there.
+struct keymoat_stacks {
+  char *protected_top;
+  char *ordinary_top;
+  char *locals_top;
+};
+
+// A function saves the tops when it starts, and restores them when it returns or `setjmp` does.
+void __keymoat_save_stacks(struct keymoat_stacks *saved);
+void __keymoat_restore_stacks(const struct keymoat_stacks *saved);
+void *__keymoat_protected_local(size_t size, size_t alignment, uint32_t label);
+// Only inside a gate.
+void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label);
+
+// A unit's secret globals, on pages of their own.
+void __keymoat_protect_globals(void *start, size_t size, uint32_t label);
+
+// libc's functions, giving protected memory.
+void *__keymoat_malloc(size_t size);
+void *__keymoat_calloc(size_t count, size_t size);
+void *__keymoat_realloc(void *block, size_t size);
+void *__keymoat_reallocarray(void *block, size_t count, size_t size);
+void *__keymoat_aligned_alloc(size_t alignment, size_t size);
+int __keymoat_posix_memalign(void **block, size_t alignment, size_t size);
+void *__keymoat_valloc(size_t size);
+void *__keymoat_pvalloc(size_t size);
+void __keymoat_free(void *block);
+void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset);
+int __keymoat_munmap(void *start, size_t size);
+int __keymoat_mprotect(void *start, size_t size, int permissions);
+
+// These are called inside a gate.
+char *__keymoat_strdup(const char *text);
+char *__keymoat_strndup(const char *text, size_t most);
+int __keymoat_asprintf(char **text, const char *format, ...);
+int __keymoat_vasprintf(char **text, const char *format, va_list arguments);
+int __keymoat_asprintf_chk(char **text, int level, const char *format, ...);
+int __keymoat_vasprintf_chk(char **text, int level, const char *format, va_list arguments);
+ssize_t __keymoat_getline(char **line, size_t *size, FILE *stream);
+ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream);
+
+// Gives a stream a protected buffer. Null means stdin, or for a new stream that opening it failed.
+void __keymoat_protect_stream(FILE *stream);
+void __keymoat_protect_new_stream(FILE *stream);
+// Null means stdin.
+int __keymoat_stream_is_protected(FILE *stream);
+// Flushes a stream and wipes its buffer. Null means stdout.
+void __keymoat_drain_stream(FILE *stream);
+
+#pragma GCC visibility pop

@@ -1,0 +1,158 @@
+// libc's allocation functions over the protected heap.
+//
+// Code that was not instrumented may free or resize a protected block, as `getline` and `fclose`
+// do. So `free`, `realloc` and `malloc_usable_size` are replaced for the whole process, and hand
+// ordinary blocks on to whichever allocator is next.
+
+#include "runtime.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LEAST_ALIGNMENT = 16, FIRST_LINE_SIZE = 120 };
+
+static void *next(void *_Atomic *known, const char *name) {
+  static _Thread_local volatile bool searching __attribute__((tls_model("initial-exec")));
+  if (!*known && !searching) { // dlsym itself may free.
+    searching = true;
+    *known = dlsym(RTLD_NEXT, name);
+    searching = false;
+  }
+  return *known;
+}
+
+#define NEXT(name) ((__typeof__(&(name)))next(&next_##name, #name))
+
+static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
+
+REPLACES void free(void *block) {
+  if (keymoat_in_heap(block))
+    keymoat_heap_free(block);
+  else if (NEXT(free))
+    NEXT(free)(block);
+}
+
+REPLACES void *realloc(void *block, size_t size) {
+  return keymoat_in_heap(block) ? __keymoat_realloc(block, size) : NEXT(realloc)(block, size);
+}
+
+REPLACES size_t malloc_usable_size(void *block) {
+  return keymoat_in_heap(block) ? keymoat_heap_size(block) : NEXT(malloc_usable_size)(block);
+}
+
+void __keymoat_free(void *block) {
+  if (keymoat_in_heap(block))
+    keymoat_heap_free(block);
+  else
+    free(block);
+}
+
+static size_t product(size_t count, size_t size) {
+  size_t total = 0;
+  return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+}
+
+void *__keymoat_malloc(size_t size) { return keymoat_heap_allocate(size, LEAST_ALIGNMENT); }
+void *__keymoat_calloc(size_t count, size_t size) { return __keymoat_malloc(product(count, size)); }
+void *__keymoat_valloc(size_t size) { return keymoat_heap_allocate(size, PAGE); }
+// A block that is aligned to a page is a whole number of pages.
+void *__keymoat_pvalloc(size_t size) { return __keymoat_valloc(size); }
+
+// Like glibc, this rounds the alignment up to a power of two.
+void *__keymoat_aligned_alloc(size_t alignment, size_t size) {
+  size_t power = LEAST_ALIGNMENT;
+  while (power < alignment && power < SIZE_MAX / 2)
+    power *= 2;
+  return keymoat_heap_allocate(size, power);
+}
+
+int __keymoat_posix_memalign(void **block, size_t alignment, size_t size) {
+  if (alignment < sizeof(void *) || alignment & (alignment - 1))
+    return EINVAL;
+  void *aligned = __keymoat_aligned_alloc(alignment, size);
+  if (aligned)
+    *block = aligned;
+  return aligned ? 0 : ENOMEM;
+}
+
+void *__keymoat_realloc(void *block, size_t size) {
+  if (!block)
+    return __keymoat_malloc(size);
+  const bool is_protected = keymoat_in_heap(block);
+  const size_t old_size = is_protected ? keymoat_heap_size(block) : malloc_usable_size(block);
+  if (is_protected && size <= old_size && size > old_size / 2)
+    return block;
+  void *moved = size ? __keymoat_malloc(size) : NULL;
+  if (size && !moved)
+    return NULL;
+  if (moved)
+    keymoat_copy(moved, block, size < old_size ? size : old_size);
+  if (!is_protected)
+    explicit_bzero(block, old_size);
+  __keymoat_free(block);
+  return moved;
+}
+
+void *__keymoat_reallocarray(void *block, size_t count, size_t size) {
+  return __keymoat_realloc(block, product(count, size));
+}
+
+char *__keymoat_strndup(const char *text, size_t most) {
+  const size_t length = strnlen(text, most);
+  char *copy = __keymoat_malloc(length + 1);
+  if (copy)
+    keymoat_copy(copy, text, length);
+  return copy;
+}
+
+char *__keymoat_strdup(const char *text) { return __keymoat_strndup(text, strlen(text)); }
+
+int __keymoat_vasprintf(char **text, const char *format, va_list arguments) {
+  va_list again;
+  va_copy(again, arguments);
+  const int length = vsnprintf(NULL, 0, format, again);
+  va_end(again);
+  *text = length < 0 ? NULL : __keymoat_malloc((size_t)length + 1);
+  return *text ? vsnprintf(*text, (size_t)length + 1, format, arguments) : -1;
+}
+
+int __keymoat_vasprintf_chk(char **text, int level, const char *format, va_list arguments) {
+  (void)level;
+  return __keymoat_vasprintf(text, format, arguments);
+}
+
+int __keymoat_asprintf(char **text, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = __keymoat_vasprintf(text, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+int __keymoat_asprintf_chk(char **text, int level, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = __keymoat_vasprintf_chk(text, level, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+// Once the line is protected, `realloc` keeps it so.
+ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream) {
+  if (!keymoat_in_heap(*line) || !*size) {
+    const size_t wanted = *line && *size ? *size : FIRST_LINE_SIZE;
+    char *protected = __keymoat_realloc(*size ? *line : NULL, wanted);
+    if (!protected)
+      return -1;
+    *line = protected;
+    *size = wanted;
+  }
+  return getdelim(line, size, delimiter, stream);
+}
+
+ssize_t __keymoat_getline(char **line, size_t *size, FILE *stream) {
+  return __keymoat_getdelim(line, size, '\n', stream);
+}

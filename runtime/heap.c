@@ -1,0 +1,108 @@
+// The protected heap: an arena of a private jemalloc, over the range that start.c reserved.
+//
+// The arena's bookkeeping is in ordinary memory, so allocating needs no gate. Blocks are wiped when
+// they are freed, so every new block is all zeros.
+
+#include "runtime.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define JEMALLOC_NO_DEMANGLE
+#include <jemalloc/jemalloc.h>
+
+static int arena_flags;
+static atomic_size_t heap_used;
+
+// NOLINTBEGIN(readability-non-const-parameter): jemalloc fixes these signatures.
+static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignment, bool *zero,
+                  bool *commit, unsigned arena) {
+  (void)hooks, (void)arena;
+  const uintptr_t heap = (uintptr_t)keymoat_settings.heap;
+  size_t used = heap_used, start = 0;
+  do {
+    start = round_up(heap + used, alignment) - heap;
+    if (place || start > keymoat_settings.heap_size || size > keymoat_settings.heap_size - start)
+      return NULL;
+  } while (!atomic_compare_exchange_weak(&heap_used, &used, start + size));
+  *zero = *commit = true;
+  char *extent = keymoat_settings.heap + start;
+  return keymoat_protect_pages(extent, size, PROT_READ | PROT_WRITE) ? extent : NULL;
+}
+// NOLINTEND(readability-non-const-parameter)
+
+// To jemalloc, false means "done".
+static bool split(extent_hooks_t *hooks, void *start, size_t size, size_t first, size_t second,
+                  bool committed, unsigned arena) {
+  (void)hooks, (void)start, (void)size, (void)first, (void)second, (void)committed, (void)arena;
+  return false;
+}
+
+static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second,
+                  size_t second_size, bool committed, unsigned arena) {
+  (void)hooks, (void)first, (void)first_size, (void)second, (void)second_size, (void)committed;
+  (void)arena;
+  return false;
+}
+
+// The hooks are set after the arena exists, or its bookkeeping would be protected too.
+static void create_arena(void) {
+  static extent_hooks_t hooks = {.alloc = grow, .split = split, .merge = merge};
+  extent_hooks_t *pointer = &hooks;
+  unsigned arena = 0;
+  size_t size = sizeof arena;
+  char setting[64];
+  keymoat_start();
+  const int saved_errno = errno;
+  if ((errno = keymoat_je_mallctl("arenas.create", &arena, &size, NULL, 0)) ||
+      snprintf(setting, sizeof setting, "arena.%u.extent_hooks", arena) < 0 ||
+      (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&pointer, sizeof(void *))))
+    keymoat_die("cannot create the protected heap");
+  errno = saved_errno;
+  arena_flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
+}
+
+void *keymoat_heap_allocate(size_t size, size_t alignment) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, create_arena);
+  void *block = NULL;
+  if (size < keymoat_settings.heap_size && alignment < keymoat_settings.heap_size)
+    block = keymoat_je_mallocx(size ? size : 1,
+                               arena_flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
+  if (!block)
+    errno = ENOMEM;
+  return block;
+}
+
+size_t keymoat_heap_size(const void *block) { return keymoat_je_sallocx(block, 0); }
+
+static uint32_t wipe(void *block) {
+  explicit_bzero(block, keymoat_heap_size(block));
+  return 0;
+}
+
+void keymoat_heap_free(void *block) {
+  const int saved_errno = errno;
+  __keymoat_enter(wipe, block, 0);
+  keymoat_je_dallocx(block, MALLOCX_TCACHE_NONE);
+  errno = saved_errno;
+}
+
+struct copy {
+  void *to;
+  const void *from;
+  size_t size;
+};
+
+static uint32_t copy_inside(void *block) {
+  const struct copy *copy = block;
+  memcpy(copy->to, copy->from, copy->size);
+  return 0;
+}
+
+void keymoat_copy(void *to, const void *from, size_t size) {
+  __keymoat_enter(copy_inside, &(struct copy){to, from, size}, 0);
+}

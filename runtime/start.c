@@ -1,0 +1,91 @@
+// Chooses the back end and fixes the settings.
+
+#include "runtime.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { DEFAULT_STACK_KIB = 1024, LEAST_STACK_KIB = 64, MOST_STACK_KIB = 1024 * 1024 };
+static const size_t most_heap = (size_t)64 << 30, least_heap = (size_t)16 << 20;
+
+struct settings keymoat_settings;
+
+static _Noreturn void refuse(const char *variable, const char *cause) {
+  keymoat_say(variable, cause, NULL);
+  _exit(EXIT_FAILURE);
+}
+
+static void choose_backend(void) {
+  const char *wanted = secure_getenv("KEYMOAT_BACKEND");
+  const bool forced = wanted && *wanted;
+  keymoat_settings.key = -1;
+  if (forced && strcmp(wanted, "mprotect") == 0)
+    return;
+  if (forced && strcmp(wanted, "pkey") != 0)
+    refuse("KEYMOAT_BACKEND", " must be pkey or mprotect");
+
+  keymoat_settings.key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+  if (keymoat_settings.key >= 0)
+    keymoat_settings.key_bits = 3U << 2 * keymoat_settings.key;
+  else if (forced)
+    refuse("KEYMOAT_BACKEND", " is pkey, but no memory protection key is available");
+  else
+    keymoat_say("no memory protection key is available; falling back to mprotect, ",
+                "which is slower and opens secrets to all threads at once", NULL);
+}
+
+static size_t choose_stack_size(void) {
+  const char *text = secure_getenv("KEYMOAT_STACK_KIB");
+  char *end = "";
+  const unsigned long kib = text && *text ? strtoul(text, &end, 10) : DEFAULT_STACK_KIB;
+  if (*end || kib < LEAST_STACK_KIB || kib > MOST_STACK_KIB)
+    refuse("KEYMOAT_STACK_KIB", " must be a number from 64 to 1048576");
+  return round_up(kib * 1024, PAGE);
+}
+
+// Only addresses are reserved. The first page stays a guard against over-reads from below.
+static void reserve_heap(void) {
+  for (size_t size = most_heap; size >= least_heap; size /= 16) {
+    char *range = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (range != MAP_FAILED) {
+      keymoat_settings.heap = range + PAGE;
+      keymoat_settings.heap_size = size - PAGE;
+      return;
+    }
+  }
+  keymoat_die("cannot reserve the protected heap");
+}
+
+static void start_once(void) {
+  const int saved_errno = errno;
+  __builtin_cpu_init();
+  keymoat_settings.vectors = __builtin_cpu_supports("avx512vl") ? VECTORS_AVX512
+                             : __builtin_cpu_supports("avx")    ? VECTORS_AVX
+                                                                : VECTORS_SSE;
+  choose_backend();
+  keymoat_settings.stack_size = choose_stack_size();
+  reserve_heap();
+  if (mprotect(&keymoat_settings, PAGE, PROT_READ))
+    keymoat_die("cannot seal the settings");
+  keymoat_start_pages();
+  keymoat_start_stacks();
+  keymoat_start_signals();
+  errno = saved_errno;
+}
+
+// Another constructor may need the runtime before this one has run.
+__attribute__((constructor)) void keymoat_start(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_once);
+}
+
+void __keymoat_protect_globals(void *start, size_t size, uint32_t label) {
+  (void)label;
+  keymoat_start();
+  if (size && !keymoat_protect_pages(start, size, PROT_READ | PROT_WRITE))
+    keymoat_die("cannot protect the secret globals");
+}

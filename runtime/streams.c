@@ -1,0 +1,67 @@
+// The buffers of glibc's streams. `setvbuf` cannot swap the buffer of a stream that has read ahead,
+// so this works on the fields of `FILE`, which are part of glibc's ABI.
+
+#include "runtime.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BUFFER_IS_USERS = 0x1 }; // glibc's _IO_USER_BUF: `fclose` does not free the buffer.
+
+int __keymoat_stream_is_protected(FILE *stream) {
+  return keymoat_in_heap((stream ? stream : stdin)->_IO_buf_base);
+}
+
+static void move_buffer(FILE *stream, char *buffer, size_t size) {
+  char *old = stream->_IO_buf_base;
+  char **pointers[] = {&stream->_IO_read_ptr,  &stream->_IO_read_end,   &stream->_IO_read_base,
+                       &stream->_IO_write_ptr, &stream->_IO_write_end,  &stream->_IO_write_base,
+                       &stream->_IO_buf_end,   &stream->_IO_buf_base,   &stream->_IO_save_end,
+                       &stream->_IO_save_base, &stream->_IO_backup_base};
+  for (size_t i = 0; i < sizeof pointers / sizeof *pointers; i++)
+    if ((uintptr_t)*pointers[i] - (uintptr_t)old <= size)
+      *pointers[i] = buffer + (*pointers[i] - old);
+  keymoat_copy(buffer, old, size);
+  explicit_bzero(old, size);
+  if (!(stream->_flags & BUFFER_IS_USERS))
+    free(old);
+}
+
+void __keymoat_protect_stream(FILE *stream) {
+  stream = stream ? stream : stdin;
+  flockfile(stream);
+  if (!__keymoat_stream_is_protected(stream)) {
+    const int saved_errno = errno;
+    const size_t size = stream->_IO_buf_base ? stream->_IO_buf_end - stream->_IO_buf_base : PAGE;
+    char *buffer = __keymoat_malloc(size);
+    if (buffer && stream->_IO_buf_base)
+      move_buffer(stream, buffer, size);
+    else if (!buffer || setvbuf(stream, buffer, isatty(fileno(stream)) ? _IOLBF : _IOFBF, size))
+      keymoat_die("cannot protect a stream's buffer");
+    stream->_flags &= ~BUFFER_IS_USERS;
+    errno = saved_errno;
+  }
+  funlockfile(stream);
+}
+
+void __keymoat_protect_new_stream(FILE *stream) {
+  if (stream)
+    __keymoat_protect_stream(stream);
+}
+
+// Whatever lies before the read pointer's end is input, which the stream may still use.
+static uint32_t drain(void *block) {
+  FILE *stream = block;
+  flockfile(stream);
+  if (stream->_IO_write_ptr == stream->_IO_write_base || fflush(stream) == 0) {
+    char *unused = stream->_IO_read_end ? stream->_IO_read_end : stream->_IO_buf_base;
+    if (unused && stream->_IO_buf_base <= unused && unused < stream->_IO_buf_end)
+      explicit_bzero(unused, stream->_IO_buf_end - unused);
+  }
+  funlockfile(stream);
+  return 0;
+}
+
+void __keymoat_drain_stream(FILE *stream) { __keymoat_enter(drain, stream ? stream : stdout, 0); }
