@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+from support.machines import Guest, Native, has_protection_keys
+from support.tools import PLAIN_CC, SUPPORT, run
+
+
+@pytest.fixture(scope="session")
+def with_keys(tmp_path_factory):
+    """A machine whose CPU has protection keys."""
+    if has_protection_keys() and not os.environ.get("KEYMOAT_TEST_QEMU"):
+        yield Native(KEYMOAT_BACKEND="pkey")
+    else:
+        guest = Guest(tmp_path_factory.getbasetemp(), KEYMOAT_BACKEND="pkey")
+        yield guest
+        guest.close()
+
+
+@pytest.fixture(params=["pkey", "mprotect"])
+def machine(request):
+    """A machine for each of the runtime's back ends."""
+    if request.param == "pkey":
+        return request.getfixturevalue("with_keys")
+    return Native(KEYMOAT_BACKEND="mprotect")
+
+
+@pytest.fixture(scope="session")
+def probe(tmp_path_factory):
+    """The folder of libprobe.so."""
+    folder = tmp_path_factory.mktemp("probe")
+    flags = ["-O1", "-shared", "-fPIC", "-Wl,-z,now"]
+    run(PLAIN_CC, *flags, SUPPORT / "probe.c", "-o", folder / "libprobe.so")
+    return folder

@@ -1,0 +1,109 @@
+"""Finds the readable bytes of a program that depend on its key.
+
+The program runs under several keys, twice each, with its addresses fixed. A byte leaks if it is
+part of a copy of the key. It also leaks if it repeats under one key, differs between keys and is no
+byte of the output, and does so for two sets of keys: noise can pass once.
+"""
+
+import random
+import shlex
+from dataclasses import dataclass
+
+from .tools import SUPPORT, directives, flags_of, run
+
+PAGE = 4096
+MESSAGE = random.Random("message").randbytes(64)
+KEYS = [random.Random(f"key {number}").randbytes(32) for number in range(6)]
+
+
+@dataclass
+class Run:
+    key: bytes
+    output: bytes
+    checkpoints: list[dict[int, bytes]]
+
+    def shows(self, data):
+        ends = data[:8], data[-8:]
+        return any(end in page for c in self.checkpoints for page in c.values() for end in ends)
+
+
+def build(compiler, source, flags, probe, output):
+    libraries = [f"-L{probe}", "-lprobe", f"-Wl,-rpath,{probe}", "-pthread"]
+    own = [flag for flag in flags_of(source) if "keymoat" in str(compiler) or "--keymoat" not in flag]
+    return run(compiler, f"-I{SUPPORT}", source, "-o", output, *flags, *own, *libraries)
+
+
+def read_checkpoints(dump):
+    checkpoints, at = [{}], 0
+    while at < len(dump):
+        address = int.from_bytes(dump[at : at + 8], "little")
+        if address:
+            checkpoints[-1][address] = dump[at + 8 : at + 8 + PAGE]
+        else:
+            checkpoints.append({})
+        at += 8 + PAGE if address else 8
+    return checkpoints[:-1]
+
+
+def observe(machine, program, source, folder):
+    """Twelve runs: three keys twice, then three more twice."""
+    folder.mkdir()
+    as_hex = directives(source, "key") == ["hex"]
+    keys = [key.hex().encode() + b"\n" if as_hex else key for key in KEYS[:3] * 2 + KEYS[3:] * 2]
+    (folder / "message").write_bytes(MESSAGE)
+    script = []
+    for number, key in enumerate(keys):
+        (folder / f"key{number}").write_bytes(key)
+        script += [
+            f"cp key{number} key",
+            f"PROBE_DUMP=dump setarch -R {shlex.quote(str(program))} key message <key >out{number}",
+            f"mv dump dump{number}",
+        ]
+    done = machine.run(["sh", "-ec", "\n".join(script)], folder)
+    assert done.returncode == 0, done.stderr
+    runs = []
+    for number, key in enumerate(keys):
+        dump = folder / f"dump{number}"
+        output = (folder / f"out{number}").read_bytes()
+        runs.append(Run(key, output, read_checkpoints(dump.read_bytes())))
+        dump.unlink()
+    return runs
+
+
+def key_dependent(runs, checkpoint):
+    public = set(zip(*(each.output for each in runs[:3]), strict=False))
+    views = [each.checkpoints[checkpoint] for each in runs]
+    found = set()
+    for address in set.intersection(*map(set, views)):
+        pages = [view[address] for view in views]
+        if pages[0] != pages[1]:
+            found |= {
+                address + at
+                for at, seen in enumerate(zip(*pages, strict=True))
+                if seen[:3] == seen[3:] and len(set(seen)) == 3 and seen[:3] not in public
+            }
+    return found
+
+
+def key_copies(one, checkpoint):
+    pieces = [one.key[at : at + 8] for at in range(0, len(one.key) - 7, 8)]
+    pages = one.checkpoints[checkpoint].items()
+    return {address + page.find(p) for address, page in pages for p in pieces if p in page}
+
+
+def leaked(runs):
+    return {
+        (checkpoint, hex(address))
+        for checkpoint in range(len(runs[0].checkpoints))
+        for address in key_dependent(runs[:6], checkpoint) & key_dependent(runs[6:], checkpoint)
+        | key_copies(runs[0], checkpoint)
+    }
+
+
+def assert_protected(plain, hardened):
+    assert leaked(plain), "the plain build leaks nothing, so this case shows nothing"
+    assert [each.output for each in hardened] == [each.output for each in plain]
+    assert len(hardened[0].checkpoints) == len(plain[0].checkpoints)
+    assert leaked(hardened) == set()
+    for name, data in ("message", MESSAGE), ("output", plain[0].output):
+        assert hardened[0].shows(data) or not plain[0].shows(data), f"the {name} was protected"

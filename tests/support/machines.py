@@ -1,0 +1,81 @@
+"""Where hardened programs run: here, or in QEMU if this CPU has no protection keys."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+from .tools import ROOT, SUPPORT, run
+
+TIMEOUT = 600
+GUEST = ROOT / "build" / "guest"
+
+
+def has_protection_keys():
+    return "ospke" in Path("/proc/cpuinfo").read_text().split()
+
+
+class Native:
+    def __init__(self, **environment):
+        self.environment = environment
+
+    def run(self, command, cwd, **environment):
+        variables = {**os.environ, **self.environment, **environment}
+        done = run(*command, check=False, cwd=cwd, env=variables, stdin=subprocess.DEVNULL)
+        # As a shell reports it, which is all that the guest can do.
+        done.returncode = done.returncode if done.returncode >= 0 else 128 - done.returncode
+        return done
+
+
+class Guest:
+    """Debian's kernel under emulation. It sees this machine's files, and can write in `folder`."""
+
+    def __init__(self, folder, **environment):
+        self.environment = environment
+        self.mailbox = folder / "guest"
+        self.mailbox.mkdir()
+        (self.mailbox / "folder").write_text(str(folder))
+        GUEST.mkdir(exist_ok=True)
+        run("flock", GUEST, SUPPORT / "build-guest", GUEST)
+        self.line, far_end = socket.socketpair()
+        self.line.settimeout(TIMEOUT)
+        share = "local,security_model=none,multidevs=remap"
+        self.qemu = subprocess.Popen(
+            [
+                shutil.which("qemu-system-x86_64"),
+                *shlex.split("-accel tcg -cpu max -m 1024 -nodefaults -nic none -display none"),
+                *["-no-reboot", "-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"],
+                *["-append", "console=ttyS0 quiet panic=-1"],
+                *["-virtfs", f"{share},mount_tag=host,path=/,readonly=on"],
+                *["-virtfs", f"{share},mount_tag=work,path={folder}"],
+                *["-serial", f"file:{self.mailbox / 'console'}"],
+                *["-chardev", f"socket,id=line,fd={far_end.fileno()}", "-serial", "chardev:line"],
+            ],
+            pass_fds=[far_end.fileno()],
+            stdin=subprocess.DEVNULL,
+        )
+        far_end.close()
+        self.replies = self.line.makefile()
+        self._reply()
+
+    def _reply(self):
+        reply = self.replies.readline()
+        assert reply, "the guest died: " + (self.mailbox / "console").read_text()
+        return int(reply)
+
+    def run(self, command, cwd, **environment):
+        variables = [f"{k}={v}" for k, v in {**self.environment, **environment}.items()]
+        words = shlex.join(["env", "-C", str(cwd), *variables, *map(str, command)])
+        (self.mailbox / "script").write_text(f"exec {words}\n")
+        self.line.sendall(b"go\n")
+        status = self._reply()
+        out, err = ((self.mailbox / name).read_text(errors="replace") for name in ("out", "err"))
+        return subprocess.CompletedProcess(command, status, out, err)
+
+    def close(self):
+        self.qemu.kill()
+        self.qemu.wait()
+        self.replies.close()
+        self.line.close()

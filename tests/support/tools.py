@@ -1,0 +1,53 @@
+"""keymoat's commands, as the tests run them."""
+
+import csv
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TESTS = ROOT / "tests"
+SUPPORT = TESTS / "support"
+KEYMOAT = ROOT / "build" / "bin" / "keymoat"
+import os;KEYMOAT_CC = Path(os.environ.get("KCC", ROOT / "build" / "bin" / "keymoat-cc"))
+PLAIN_CC = "clang-19"
+
+
+def run(*command, check=True, timeout=1200, **options):
+    done = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+        timeout=timeout,
+        **options,
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def refusal(*command, **options):
+    """What a command that must fail says."""
+    done = run(*command, check=False, **options)
+    assert done.returncode != 0
+    assert "Traceback" not in done.stderr
+    return done.stderr.rstrip("\n")
+
+
+def relation(results, name):
+    with (results / "relations" / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def directives(source, name):
+    """The values of a C file's `// name: value` lines."""
+    return re.findall(rf"^// {name}: (.*)", source.read_text(), re.MULTILINE)
+
+
+def flags_of(source):
+    return " ".join(directives(source, "flags")).replace("@", str(source.parent) + "/").split()
+
+
+def programs(folder):
+    return sorted((TESTS / folder).glob("*.c"))
