@@ -189,8 +189,8 @@ Error describeBody(Function &F, Id Unit, Facts &Out) {
   for (Instruction &I : instructions(F)) {
     const Id Number = Out.Ids[I];
     if (!Details.visit(I))
-      return errorAt(I, Twine("keymoat does not know this '") + I.getOpcodeName() +
-                            "' instruction");
+      return errorAt(I,
+                     Twine("keymoat does not know this '") + I.getOpcodeName() + "' instruction");
     Out.add(schema::Instruction{Number, Owner, I.getOpcodeName(),
                                 LoopId(Loops.getLoopFor(I.getParent()))});
     describeWidth(*I.getType(), Number, Out);

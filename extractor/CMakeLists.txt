@@ -1,4 +1,4 @@
-file(GLOB schema CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/facts-schema/*.dl")
+file(GLOB schema "${PROJECT_SOURCE_DIR}/facts-schema/*.dl")
 set(generator "${PROJECT_SOURCE_DIR}/tools/generate_schema.py")
 add_custom_command(
   OUTPUT Schema.h
@@ -14,7 +14,7 @@ target_include_directories(ir PUBLIC .)
 target_include_directories(ir SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(ir PUBLIC llvm LLVM)
 
-add_executable(keymoat-prepare Prepare.cpp)
+add_executable(keymoat-prepare Prepare.cpp Envelope.cpp)
 target_link_libraries(keymoat-prepare ir)
 
 add_executable(keymoat-extract Extract.cpp BodyFacts.cpp GlobalFacts.cpp SourceFacts.cpp)

@@ -111,8 +111,8 @@ void describeVariable(const GlobalVariable &G, Id Unit, Facts &Out) {
   if (G.isThreadLocal())
     Out.add(schema::GlobalTrait{Number, "thread_local"});
   if (!G.isDeclarationForLinker()) {
-    Out.add(schema::GlobalDefinition{Number,
- bounded(G.getDataLayout().getTypeAllocSize(G.getValueType()))});
+    Out.add(schema::GlobalDefinition{
+        Number, bounded(G.getDataLayout().getTypeAllocSize(G.getValueType()))});
     describeInitializer(G, *G.getInitializer(), 0, Out);
   }
 }

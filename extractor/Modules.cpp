@@ -5,6 +5,7 @@
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
+#include "llvm/Object/IRObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -31,8 +32,14 @@ Error errorAt(const Instruction &I, const Twine &Cause) {
 }
 
 Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Context) {
+  const auto File = MemoryBuffer::getFile(Path);
+  if (!File)
+    return createStringError(Path + ": error: " + File.getError().message());
+  if ((*File)->getBufferSize() == 0)
+    return createStringError(Path + ": error: damaged or truncated LLVM IR: the file is empty");
+  const auto Enclosed = expectedToOptional(object::IRObjectFile::findBitcodeInMemBuffer(**File));
   SMDiagnostic Problem;
-  std::unique_ptr<Module> M = parseIRFile(Path, Problem, Context);
+  std::unique_ptr<Module> M = parseIR(Enclosed.value_or(**File), Problem, Context);
   if (!M) {
     const std::string Line = Problem.getLineNo() > 0 ? ":" + itostr(Problem.getLineNo()) : "";
     return createStringError(Path + Line +

@@ -28,7 +28,7 @@ bool goesThroughPointer(const llvm::CallBase &Call);
 /// An error that starts with the source line of `I`.
 llvm::Error errorAt(const llvm::Instruction &I, const llvm::Twine &Cause);
 
-/// Reads and verifies bitcode or textual IR.
+/// Reads and verifies bitcode, textual IR, or the bitcode in an envelope.
 llvm::Expected<std::unique_ptr<llvm::Module>> readModule(llvm::StringRef Path,
                                                          llvm::LLVMContext &Context);
 llvm::Error writeModule(const llvm::Module &M, llvm::StringRef Path);

@@ -28,9 +28,8 @@ constexpr llvm::StringLiteral Marker = R"(
 )";
 
 StringRef kindOf(const Token &Name) {
-  return llvm::StringSwitch<StringRef>(Name.is(tok::identifier)
-                                           ? Name.getIdentifierInfo()->getName()
-                                           : "")
+  return llvm::StringSwitch<StringRef>(
+             Name.is(tok::identifier) ? Name.getIdentifierInfo()->getName() : "")
       .Case("cryptotag", "secret")
       .Case("mxortag", "mxor")
       .Case("publictag", "public")
@@ -96,18 +95,18 @@ llvm::Expected<Tag> parse(Preprocessor &PP) {
   bool WellFormed = Tokens.size() > 2 && Tokens.front().is(tok::l_paren);
   for (size_t At = 0; WellFormed && At < Tokens.size(); ++At) {
     Depth += Tokens[At].is(tok::l_paren) - Tokens[At].is(tok::r_paren);
-    WellFormed = (Depth == 0) == (At + 1 == Tokens.size()) &&
-                 (Depth != 1 || Tokens[At].isNot(tok::comma));
+    WellFormed =
+        (Depth == 0) == (At + 1 == Tokens.size()) && (Depth != 1 || Tokens[At].isNot(tok::comma));
     if (At > 0 && hasSideEffect(Tokens[At - 1], Tokens[At]))
       return llvm::createStringError("a tag's expression may not call or change anything");
     if (At > 0 && Depth > 0)
-      Parsed.Text += (Tokens[At].hasLeadingSpace() && At > 1 ? " " : "") +
-                     PP.getSpelling(Tokens[At]);
+      Parsed.Text +=
+          (Tokens[At].hasLeadingSpace() && At > 1 ? " " : "") + PP.getSpelling(Tokens[At]);
   }
   if (!WellFormed)
-    return llvm::createStringError("expected '" + PP.getSpelling(Name) + "(expression)'" +
-                                   (Parsed.Kind == "secret" ? " or 'cryptotag(expression, domain)'"
-                                                            : ""));
+    return llvm::createStringError(
+        "expected '" + PP.getSpelling(Name) + "(expression)'" +
+        (Parsed.Kind == "secret" ? " or 'cryptotag(expression, domain)'" : ""));
   return Parsed;
 }
 
@@ -191,6 +190,32 @@ public:
   }
 };
 
+/// The marker names the user's expression several times. A mistake in it is still one mistake.
+class RepeatFilter : public DiagnosticConsumer {
+public:
+  explicit RepeatFilter(DiagnosticsEngine &Engine)
+      : Next(*Engine.getClient()), Owned(Engine.takeClient()) {}
+
+  void HandleDiagnostic(DiagnosticsEngine::Level Level, const Diagnostic &Info) override {
+    if (Level != DiagnosticsEngine::Note)
+      IsRepeat =
+          Info.getLocation().isValid() && !Seen.insert({Info.getID(), Info.getLocation()}).second;
+    if (IsRepeat)
+      return;
+    DiagnosticConsumer::HandleDiagnostic(Level, Info);
+    Next.HandleDiagnostic(Level, Info);
+  }
+
+  void EndSourceFile() override { Next.EndSourceFile(); }
+  void finish() override { Next.finish(); }
+
+private:
+  DiagnosticConsumer &Next;
+  std::unique_ptr<DiagnosticConsumer> Owned;
+  llvm::DenseSet<std::pair<unsigned, SourceLocation>> Seen;
+  bool IsRepeat = false;
+};
+
 class Plugin : public PluginASTAction {
   std::unique_ptr<ASTConsumer> CreateASTConsumer(CompilerInstance &Compiler, StringRef) override {
     Preprocessor &PP = Compiler.getPreprocessor();
@@ -198,6 +223,7 @@ class Plugin : public PluginASTAction {
     PP.AddPragmaHandler(Tags);
     PP.AddPragmaHandler(new TypoHandler);
     PP.setTokenWatcher([Tags](const Token &Next) { Tags->Here.advance(Next); });
+    Compiler.getDiagnostics().setClient(new RepeatFilter(Compiler.getDiagnostics()));
     return std::make_unique<ASTConsumer>();
   }
 

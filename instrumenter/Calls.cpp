@@ -95,8 +95,9 @@ void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
       continue;
     // A function of libc may have been named in another unit.
     auto *Known = Ids.find<Function>(Number);
-    Value *Callee =
-        M.F.getParent()->getOrInsertFunction(Known->getName(), Known->getFunctionType()).getCallee();
+    Value *Callee = M.F.getParent()
+                        ->getOrInsertFunction(Known->getName(), Known->getFunctionType())
+                        .getCallee();
     auto *Matches =
         new ICmpInst(Call.getIterator(), CmpInst::ICMP_EQ, Call.getCalledOperand(), Callee);
     CallBase &Direct = duplicate(Call, Matches, M);

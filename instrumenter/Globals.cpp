@@ -20,7 +20,8 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
   uint64_t Size = 0;
   Align Widest(Page);
   auto PadTo = [&](Align Boundary) {
-    Parts.push_back(Constant::getNullValue(ArrayType::get(Byte, offsetToAlignment(Size, Boundary))));
+    Parts.push_back(
+        Constant::getNullValue(ArrayType::get(Byte, offsetToAlignment(Size, Boundary))));
     Size = alignTo(Size, Boundary);
     Widest = std::max(Widest, Boundary);
   };

@@ -33,10 +33,10 @@ void restoreStacks(Instruction &Before, Value *Saved) {
 void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, int64_t Label) {
   const uint64_t Each = Local.getDataLayout().getTypeAllocSize(Local.getAllocatedType());
   Value *Count = Builder.CreateZExtOrTrunc(Local.getArraySize(), Builder.getInt64Ty());
-  CallInst *Moved = callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
-                                {Builder.CreateMul(Count, Builder.getInt64(Each)),
-                                 Builder.getInt64(Local.getAlign().value()),
-                                 Builder.getInt32(Label)});
+  CallInst *Moved =
+      callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
+                  {Builder.CreateMul(Count, Builder.getInt64(Each)),
+                   Builder.getInt64(Local.getAlign().value()), Builder.getInt32(Label)});
   Moved->addRetAttr(Attribute::NoAlias);
   Moved->addRetAttr(Attribute::getWithAlignment(Local.getContext(), Local.getAlign()));
   Local.replaceAllUsesWith(Moved);

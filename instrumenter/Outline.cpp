@@ -72,8 +72,9 @@ Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int6
       Output->eraseFromParent();
     }
   }
-  Value *Exit = callRuntime(Builder, "__keymoat_" + Gate, Builder.getInt32Ty(),
-                            {makeThunk(*Body, Layout, Inputs.size()), Block, Builder.getInt32(Label)});
+  Value *Exit =
+      callRuntime(Builder, "__keymoat_" + Gate, Builder.getInt32Ty(),
+                  {makeThunk(*Body, Layout, Inputs.size()), Block, Builder.getInt32(Label)});
   if (!Call->getType()->isVoidTy())
     Call->replaceAllUsesWith(Builder.CreateTrunc(Exit, Call->getType()));
   Call->eraseFromParent();

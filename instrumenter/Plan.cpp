@@ -61,7 +61,8 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   auto TargetOf = [&](auto &R, int64_t Label = 0) -> Target & {
     return G.step(R.context, R.call, Label).Targets[R.callee];
   };
-  G.each<PlanCall>([&](auto &R) { TargetOf(R).Callee = &G.activation(R.callee_context, R.callee); });
+  G.each<PlanCall>(
+      [&](auto &R) { TargetOf(R).Callee = &G.activation(R.callee_context, R.callee); });
   G.each<PlanTarget>([&](auto &R) { TargetOf(R, R.label).Side = R.side; });
   G.each<PlanVariant>([&](auto &R) { TargetOf(R, R.label).Variant = R.variant; });
   G.each<PlanGuard>([&](auto &R) { TargetOf(R, R.label).Guards.insert({R.test, R.position}); });

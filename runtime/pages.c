@@ -89,8 +89,8 @@ bool keymoat_protect_pages(void *start, size_t size, int permissions) {
   const int saved_errno = errno;
   lock();
   errno = ENOMEM;
-  const bool done = span_count + 2 < MOST_SPANS && apply(span) == 0 &&
-                    madvise(start, size, MADV_DONTDUMP) == 0;
+  const bool done =
+      span_count + 2 < MOST_SPANS && apply(span) == 0 && madvise(start, size, MADV_DONTDUMP) == 0;
   if (done) {
     keep_out_of_swap(span);
     record(span);

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <ucontext.h>
 
-
 enum { PAGE_FAULT_IS_WRITE = 0x2 };
 
 // glibc's own `sigaction`.

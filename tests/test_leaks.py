@@ -19,7 +19,9 @@ def built(tmp_path_factory, probe):
         done = leaks.build(KEYMOAT_CC, source, [level], probe, folder / "hardened")
         assert ("warning" in done.stderr) == bool(directives(source, "warns")), done.stderr
         check_expectations(source, folder / "hardened.keymoat")
-        return leaks.observe(Native(), folder / "plain", source, folder / "runs"), folder / "hardened"
+        return leaks.observe(
+            Native(), folder / "plain", source, folder / "runs"
+        ), folder / "hardened"
 
     return build
 
@@ -27,7 +29,9 @@ def built(tmp_path_factory, probe):
 @pytest.mark.parametrize(
     ("source", "level"),
     [
-        pytest.param(source, level, id=source.stem + level, marks=pytest.mark.xdist_group(source.stem))
+        pytest.param(
+            source, level, id=source.stem + level, marks=pytest.mark.xdist_group(source.stem)
+        )
         for source in programs("leaks")
         for level in ("-O0", "-O2")
     ],

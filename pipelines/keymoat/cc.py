@@ -28,7 +28,9 @@ def _become_clang(arguments: Sequence[str]) -> NoReturn:
 
 
 def _is_probe(arguments: Sequence[str]) -> bool:
-    return any(_PROBE.search(word) for word in [Path.cwd().name, Path.cwd().parent.name, *arguments])
+    return any(
+        _PROBE.search(word) for word in [Path.cwd().name, Path.cwd().parent.name, *arguments]
+    )
 
 
 def run_jobs(planned: Sequence[list[str]]) -> bool:

@@ -48,7 +48,9 @@ class Table:
     def text(self, key: str, default: str | None = None) -> str:
         value = self.entries.get(key, default)
         if not isinstance(value, str):
-            raise self.error(f"'{key}' {'is missing' if value is None else 'must be a string'}", key)
+            raise self.error(
+                f"'{key}' {'is missing' if value is None else 'must be a string'}", key
+            )
         return value
 
     def flag(self, key: str) -> bool:

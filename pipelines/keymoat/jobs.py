@@ -23,7 +23,9 @@ _UNSUPPORTED = re.compile(
 
 def clang_command(arguments: Sequence[str]) -> list[str]:
     ours = ["-D__KEYMOAT__", "-isystem", str(layout.INCLUDE), f"-fplugin={layout.PRAGMA_PLUGIN}"]
-    ours += ["-fuse-ld=lld", f"--ld-path={layout.LLD}", "-Wno-declaration-after-statement"]
+    ours += ["-fuse-ld=lld", f"--ld-path={layout.LLD}", "-Wl,--fat-lto-objects"]
+    # The code that stands in for a pragma must not draw these.
+    ours += ["-Wno-declaration-after-statement", "-Wno-extra-semi-stmt"]
     return [
         layout.CLANG,
         *arguments,
@@ -80,4 +82,6 @@ def as_bitcode(job: Sequence[str]) -> list[list[str]]:
     output = output_of(job)
     if output in ("-", os.devnull):
         return [compile_job]
-    return [compile_job, [str(layout.PREPARE), output, output, str(level), str(int(wants_debug))]]
+    form = "object" if "-emit-obj" in job or "-flto-unit" in job else "bitcode"
+    settings = [str(level), str(int(wants_debug)), form]
+    return [compile_job, [str(layout.PREPARE), output, output, *settings]]

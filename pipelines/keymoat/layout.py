@@ -29,6 +29,4 @@ RUNTIME_LIBRARY = _NATIVE / "libkeymoat.so.1"
 
 CLANG = "clang-19"
 LLD = "ld.lld-19"
-AR = "llvm-ar-19"
-RANLIB = "llvm-ranlib-19"
 NM = "llvm-nm-19"

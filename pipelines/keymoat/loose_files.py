@@ -20,7 +20,7 @@ def _to_bitcode(path: Path, flags: Sequence[str], output: Path) -> None:
     path.stat()
     name = f"./{path}" if str(path).startswith("-") else str(path)
     if path.suffix != ".c":
-        run_tool([layout.PREPARE, name, output, "0", "1"])
+        run_tool([layout.PREPARE, name, output, "0", "1", "object"])
     elif not run_jobs(jobs.plan_jobs([*flags, "-c", name, "-o", str(output)], output.parent)):
         raise SystemExit(1)
 

@@ -23,7 +23,9 @@ def escape(text: str) -> str:
 
 def unescape(field: str) -> str:
     """Undoes `escape`, except for bytes that are not UTF-8."""
-    return _ESCAPED.sub(lambda found: "\\" if found[1] == "\\" else chr(int(found[1][1:], 16)), field)
+    return _ESCAPED.sub(
+        lambda found: "\\" if found[1] == "\\" else chr(int(found[1][1:], 16)), field
+    )
 
 
 def write_facts(directory: Path, relation: str, rows: Iterable[Sequence[object]]) -> None:

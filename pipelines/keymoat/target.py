@@ -6,9 +6,9 @@ from pathlib import Path
 
 from . import analysis, layout, link, sources
 from .cc import RECORD_VARIABLE
+from .engine import program_files
 from .errors import fail
 from .files import digest, remove, scratch
-from .engine import program_files
 from .recipe import Recipe
 from .request import Request
 from .steps import Steps
@@ -39,9 +39,6 @@ class Target:
         environment |= {
             "PATH": f"{layout.COMMANDS}{os.pathsep}{os.environ['PATH']}",
             "CC": "keymoat-cc",
-            "AR": layout.AR,
-            "RANLIB": layout.RANLIB,
-            "NM": layout.NM,
             "JOBS": str(os.cpu_count() or 1),
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
             RECORD_VARIABLE: str(self._records),
@@ -94,7 +91,9 @@ class Target:
         return key
 
     def _links(self) -> list[tuple[link.Link, Path]]:
-        found = {name: link.recorded(self._records, self._tree / name) for name in self.recipe.links}
+        found = {
+            name: link.recorded(self._records, self._tree / name) for name in self.recipe.links
+        }
         for name, entry in found.items():
             if entry is None:
                 raise fail(f"the build did not link '{name}' with $CC", self.recipe.path)

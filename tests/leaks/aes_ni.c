@@ -10,7 +10,8 @@ static __m128i next_key(__m128i key, __m128i assist) {
   return _mm_xor_si128(key, _mm_shuffle_epi32(assist, 0xff));
 }
 
-#define NEXT(i, constant) keys[i] = next_key(keys[i - 1], _mm_aeskeygenassist_si128(keys[i - 1], constant))
+#define NEXT(i, constant)                                                                          \
+  keys[i] = next_key(keys[i - 1], _mm_aeskeygenassist_si128(keys[i - 1], constant))
 
 int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE], plaintext[TEXT_SIZE];

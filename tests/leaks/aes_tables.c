@@ -54,7 +54,7 @@ static void encrypt_block(const struct aes *aes, uint8_t *out, const uint8_t *in
 
 int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE], plaintext[TEXT_SIZE];
-  uint8_t ciphertext[TEXT_SIZE];        // expect: declassified cancelled
+  uint8_t ciphertext[TEXT_SIZE];         // expect: declassified cancelled
   struct aes *aes = malloc(sizeof *aes); // expect: secret derived heap
 #pragma tainter cryptotag(key)
 #pragma tainter mxortag(plaintext)

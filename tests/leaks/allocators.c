@@ -9,9 +9,9 @@ int main(int argc, char **argv) {
   char *key = calloc(1, 2 * KEY_SIZE + 1), *printed = NULL;
 #pragma tainter cryptotag(key)
   load(argv[1], key, 2 * KEY_SIZE);
-  char *copy = strdup(key);            // expect: secret
-  char *part = strndup(copy, KEY_SIZE); // expect: secret
-  char *name = strdup(argv[2]);         // expect: public
+  char *copy = strdup(key);                       // expect: secret
+  char *part = strndup(copy, KEY_SIZE);           // expect: secret
+  char *name = strdup(argv[2]);                   // expect: public
   if (asprintf(&printed, "%s%s", part, copy) < 0) // expect: secret
     return 4;
   printed = reallocarray(realloc(printed, 1 << 20), 50, 2);

@@ -1,8 +1,9 @@
-// Only the last form of the key is tagged. It was decoded in three steps, and the salt is no origin.
-// key: hex
+// Only the last form of the key is tagged. It was decoded in three steps, and the salt is no
+// origin. key: hex
 #include "case.h"
 
-static const uint8_t digits[128] = {['0'] = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, ['a'] = 10, 11, 12, 13, 14, 15};
+static const uint8_t digits[128] = {['0'] = 0, 1, 2,          3,  4,  5,  6,  7,
+                                    8,         9, ['a'] = 10, 11, 12, 13, 14, 15};
 
 int main(int argc, char **argv) {
   char line[2 * KEY_SIZE], pair[3] = {0}; // expect: secret line origin, secret pair origin

@@ -8,7 +8,9 @@ static uint8_t *const through_table[] = {spare + 1, key};
 #pragma tainter cryptotag(key)
 
 __attribute__((weak)) void absent(void);
-__attribute__((weak)) void copy_key(uint8_t *to, const uint8_t *from) { memcpy(to, from, KEY_SIZE); }
+__attribute__((weak)) void copy_key(uint8_t *to, const uint8_t *from) {
+  memcpy(to, from, KEY_SIZE);
+}
 void copy_again(uint8_t *to, const uint8_t *from) __attribute__((alias("copy_key")));
 
 static void invert(uint8_t *data) {

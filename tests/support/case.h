@@ -25,7 +25,9 @@ static inline void emit(const void *data, size_t size) {
     exit(3);
 }
 
-static inline uint64_t rotate(uint64_t word, int bits) { return word << bits | word >> (64 - bits); }
+static inline uint64_t rotate(uint64_t word, int bits) {
+  return word << bits | word >> (64 - bits);
+}
 
 // Speck128/256 in counter mode.
 static inline void stream_xor(uint8_t *out, const uint8_t *in, size_t size, const uint8_t *key) {

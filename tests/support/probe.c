@@ -1,6 +1,6 @@
-// checkpoint() appends to $PROBE_DUMP the registers, and every resident page that the calling thread
-// can read. The kernel honours protection keys, so a page that `write` refuses is out of a bug's
-// reach too. This is a plain shared library, so keymoat never sees it.
+// checkpoint() appends to $PROBE_DUMP the registers, and every resident page that the calling
+// thread can read. The kernel honours protection keys, so a page that `write` refuses is out of a
+// bug's reach too. This is a plain shared library, so keymoat never sees it.
 //
 // A record is a page's address and then the page. Address 0, alone, ends a checkpoint.
 #define _GNU_SOURCE

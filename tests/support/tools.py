@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 SUPPORT = TESTS / "support"
 KEYMOAT = ROOT / "build" / "bin" / "keymoat"
-import os;KEYMOAT_CC = Path(os.environ.get("KCC", ROOT / "build" / "bin" / "keymoat-cc"))
+KEYMOAT_CC = ROOT / "build" / "bin" / "keymoat-cc"
 PLAIN_CC = "clang-19"
 
 
@@ -51,3 +52,9 @@ def flags_of(source):
 
 def programs(folder):
     return sorted((TESTS / folder).glob("*.c"))
+
+
+def analyze(source, results, *more):
+    ours = [flag.replace("--keymoat-", "--") for flag in flags_of(source) if "--keymoat-" in flag]
+    cflags = shlex.join([f"-I{SUPPORT}", *(f for f in flags_of(source) if "--keymoat-" not in f)])
+    return run(KEYMOAT, "analyze", source, "-o", results, f"--cflags={cflags}", *ours, *more)

@@ -178,7 +178,9 @@ impl Clause<'_> {
                     _ => matches!(term, Term::Wildcard) || self.is_ground(term),
                 };
                 if !atom.arguments.iter().all(simple) {
-                    return self.place.error("bind an aggregate's other variables first, or use '_'");
+                    return self
+                        .place
+                        .error("bind an aggregate's other variables first, or use '_'");
                 }
                 let total = self.temporary();
                 let variable = over.as_ref().map(|name| format!("v_{name}")).unwrap_or_default();

@@ -58,9 +58,13 @@ fn check_strata(program: &Program) -> Result<()> {
         while let Some(relation) = work.pop() {
             if relation == head {
                 let cause = format!("'{}' depends on '{head}'", atom.relation);
-                return atom.place.error(format!("{cause}, so it cannot be negated or counted here"));
+                return atom
+                    .place
+                    .error(format!("{cause}, so it cannot be negated or counted here"));
             }
-            work.extend(reads.get(relation).into_iter().flatten().filter(|next| seen.insert(*next)));
+            work.extend(
+                reads.get(relation).into_iter().flatten().filter(|next| seen.insert(*next)),
+            );
         }
     }
     Ok(())
@@ -92,7 +96,8 @@ pub fn rust(program: &Program, types: &Types) -> Result<String> {
         let is_input = program.inputs.iter().any(|(input, _)| input == name);
         let file = if is_input { format!("Some(&{columns:?})") } else { "None".into() };
         let row = tuple(columns.len(), |index| format!("row[{index}]"));
-        declarations += &format!("relation r_{name}({});\n", tuple(columns.len(), |_| "i32".into()));
+        declarations +=
+            &format!("relation r_{name}({});\n", tuple(columns.len(), |_| "i32".into()));
         loads += &format!(
             "for row in files.load({name:?}, {file}) {{ program.r_{name}.push(({row})); }}\n"
         );

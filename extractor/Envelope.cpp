@@ -1,0 +1,79 @@
+#include "Envelope.h"
+
+#include "Modules.h"
+
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+
+using namespace llvm;
+
+namespace keymoat {
+namespace {
+
+constexpr StringLiteral OnlyTarget = "x86_64-pc-linux-gnu";
+
+std::unique_ptr<TargetMachine> targetMachine() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  std::string Unused;
+  return std::unique_ptr<TargetMachine>(
+      TargetRegistry::lookupTarget(OnlyTarget, Unused)
+          ->createTargetMachine(OnlyTarget, "", "", {}, Reloc::PIC_, {}, CodeGenOptLevel::None));
+}
+
+void addStub(const GlobalValue &Real, Function &Reason, Module &Envelope) {
+  const auto Linkage =
+      Real.isWeakForLinker() ? GlobalValue::WeakAnyLinkage : GlobalValue::ExternalLinkage;
+  GlobalValue *Stub = nullptr;
+  if (Real.getValueType()->isFunctionTy()) {
+    Function *F = Function::Create(Reason.getFunctionType(), Linkage, Real.getName(), Envelope);
+    IRBuilder<> Builder(BasicBlock::Create(F->getContext(), "", F));
+    Builder.CreateCall(&Reason);
+    Builder.CreateRetVoid();
+    Stub = F;
+  } else {
+    Stub = new GlobalVariable(Envelope, Reason.getType(), false, Linkage, &Reason, Real.getName(),
+                              nullptr, Real.getThreadLocalMode());
+  }
+  Stub->setVisibility(Real.getVisibility());
+}
+
+} // namespace
+
+void assumeTarget(Module &M) {
+  if (M.getTargetTriple().empty())
+    M.setTargetTriple(OnlyTarget);
+  if (M.getDataLayoutStr().empty())
+    M.setDataLayout(targetMachine()->createDataLayout());
+}
+
+Error writeEnvelope(const Module &M, StringRef Path) {
+  Module Envelope(M.getSourceFileName(), M.getContext());
+  assumeTarget(Envelope);
+  Function *Reason =
+      Function::Create(FunctionType::get(Type::getVoidTy(M.getContext()), false),
+                       GlobalValue::ExternalLinkage, "this_object_needs_keymoat_cc", Envelope);
+  for (const GlobalValue &G : M.global_values())
+    if (!G.hasLocalLinkage() && !G.isDeclarationForLinker() && !G.hasAppendingLinkage())
+      addStub(G, *Reason, Envelope);
+
+  SmallString<0> Bitcode, Object;
+  raw_svector_ostream BitcodeStream(Bitcode), ObjectStream(Object);
+  WriteBitcodeToFile(M, BitcodeStream);
+  embedBufferInModule(Envelope, MemoryBufferRef(Bitcode, "bitcode"), ".llvm.lto");
+
+  const std::unique_ptr<TargetMachine> Machine = targetMachine();
+  legacy::PassManager Passes;
+  Machine->addPassesToEmitFile(Passes, ObjectStream, nullptr, CodeGenFileType::ObjectFile);
+  Passes.run(Envelope);
+  return writeFile(Path, [&](raw_ostream &Out) { Out << Object; });
+}
+
+} // namespace keymoat

@@ -1,0 +1,24 @@
+"""Compares the embedded engine's results with Soufflé's."""
+
+import shutil
+
+import pytest
+
+from keymoat.engine import Engine
+
+needs_souffle = pytest.mark.skipif(not shutil.which("souffle"), reason="souffle is not on PATH")
+
+
+def rows_by_relation(folder):
+    files = (path for path in folder.glob("*.csv") if path.stem != "clones")
+    return {path.stem: sorted(path.read_text().splitlines()) for path in files}
+
+
+def assert_engines_agree(results, temporary, rules=()):
+    """`results` came from the embedded engine."""
+    derived = temporary / "souffle"
+    derived.mkdir()
+    Engine("souffle", rules, temporary).run(results / "facts", derived)
+    expected = rows_by_relation(results / "derived")
+    assert expected["secret_buffers"]
+    assert rows_by_relation(derived) == expected

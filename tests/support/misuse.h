@@ -1,0 +1,37 @@
+// What the programs in tests/runtime share. Each states how it must end, in `// status:` and
+// `// stderr:` lines.
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+enum { KEY_SIZE = 32 };
+
+#define CHECK(condition) ((condition) ? (void)0 : (printf("line %d\n", __LINE__), exit(9)))
+
+// The same address, as an attacker's input would give it: the analysis knows nothing about it.
+static inline volatile uint8_t *forge(const void *pointer) {
+  char text[32];
+  snprintf(text, sizeof text, "%lx", (unsigned long)pointer);
+  return (volatile uint8_t *)strtoul(text, NULL, 16);
+}
+
+// Whether closed code can read there. The kernel fails instead of faulting.
+static inline int is_readable(const void *pointer) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  const int result = write(ends[1], (const void *)forge(pointer), 1) == 1;
+  close(ends[0]), close(ends[1]);
+  return result;
+}
+
+static inline uint8_t *new_key(void) {
+  uint8_t *key = malloc(KEY_SIZE);
+#pragma tainter cryptotag(key)
+  CHECK(getrandom(key, KEY_SIZE, 0) == KEY_SIZE);
+  return key;
+}

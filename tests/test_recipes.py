@@ -1,0 +1,89 @@
+"""Recipes, on the example project built as a program and a shared library."""
+
+import hashlib
+import shutil
+
+import pytest
+
+from support.machines import Native
+from support.tools import KEYMOAT, TESTS, refusal, relation, run
+
+RECIPE = """\
+rules = ["project/invert.dl"]
+
+[source]
+url = "{url}"
+sha256 = "{sha256}"
+
+[build]
+commands = [
+    "$CC -O2 -shared -fPIC cipher.c invert.S -Wl,-soname,libcipher.so -o libcipher.so",
+    "$CC -O2 main.c -L. -lcipher '-Wl,-rpath,$ORIGIN/../lib' -o seal",
+]
+links = ["seal", "libcipher.so"]
+prefix = "/"
+install = ["install -D -t $DESTDIR/bin seal", "install -D -t $DESTDIR/lib libcipher.so"]
+check = ['test "$("$HARDENED/bin/seal")" = "$("$PLAIN/bin/seal")"']
+"""
+
+
+@pytest.fixture
+def recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(TESTS / "project", "project")
+    tarball = tmp_path / shutil.make_archive("project", "gztar", base_dir="project")
+    sha256 = hashlib.sha256(tarball.read_bytes()).hexdigest()
+    path = tmp_path / "seal.toml"
+    path.write_text(RECIPE.format(url=tarball.as_uri(), sha256=sha256))
+    return path
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def steps_run(*arguments):
+    lines = run(KEYMOAT, "harden", *arguments).stderr.splitlines()
+    return [line.split()[1] for line in lines if line.startswith("seal:") and "up to" not in line]
+
+
+def test_links_are_analysed_as_one_set(recipe, machine, tmp_path):
+    run(KEYMOAT, "harden", recipe)
+    results = tmp_path / "out" / "seal"
+    # The only tag is in the program, and `inverse` is in the library.
+    buffers = {row["name"]: row["storage"] for row in relation(results, "secret_buffers")}
+    assert buffers == {"key": "stack", "inverse": "stack", "byte": "caller"}
+    assert Native().run([results / "plain/bin/seal", "snoop"], tmp_path).returncode == 0
+    assert machine.run([results / "hardened/bin/seal", "snoop"], tmp_path).returncode == 139
+    assert machine.run([results / "hardened/bin/seal"], tmp_path).stdout == "5a\n"
+
+
+def test_only_the_steps_that_a_change_affects_run_again(recipe, tmp_path):
+    local = recipe, "--source=project"
+    assert steps_run(*local) == ["build", "analyze", "link", "check"]
+    assert steps_run(*local) == []
+    edit(tmp_path / "project/cipher.c", "[3]", "[4]")
+    assert steps_run(*local) == ["build", "analyze", "link", "check"]
+    recipe.write_text(recipe.read_text() + '[[cryptotag]]\nfunction="seal"\nvariable="inverse"\n')
+    assert steps_run(*local) == ["analyze", "link", "check"]
+    shutil.rmtree(tmp_path / "out/seal/hardened")
+    assert steps_run(*local) == ["link"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('sha256 = "', 'sha256 = "0', "error: bad checksum: its SHA-256 is"),
+        ("project.tar.gz", "gone.tar.gz", "error: cannot download it"),
+        ('"seal", "lib', '"seel", "lib', "error: the build did not link 'seel' with $CC"),
+        ("main.c", "gone.c", "ended with status 1; see"),
+        ("links =", "link =", "seal.toml:12: error: unknown key 'link'; did you mean 'links'?"),
+        ('prefix = "/"', 'prefix = "/opt"', "put nothing in $DESTDIR/opt"),
+        ('install = ["', 'install = ["$CC main.c -L. -lcipher -o seal; ', "without protection"),
+    ],
+)
+def test_a_bad_recipe(recipe, tmp_path, old, new, cause):
+    edit(recipe, old, new)
+    assert cause in refusal(KEYMOAT, "harden", recipe).splitlines()[-1]
+    assert not (tmp_path / "out/seal/hardened").exists()

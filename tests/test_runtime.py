@@ -1,0 +1,101 @@
+"""The runtime's back ends and limits, and how each program in runtime/ must end."""
+
+import functools
+import re
+import resource
+
+import pytest
+
+from support.expectations import check_expectations
+from support.machines import Native
+from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, directives, programs, run
+
+NO_KEYS = """
+#include <errno.h>
+int pkey_alloc(unsigned flags, unsigned rights) { errno = ENOSPC; return -1; }
+"""
+NO_LOCKING = """
+#include <errno.h>
+int mlock2(const void *start, unsigned long size, unsigned flags) { errno = ENOMEM; return -1; }
+"""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_core_files():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    @functools.cache
+    def build(name, compiler=KEYMOAT_CC):
+        program = tmp_path_factory.mktemp(name) / "program"
+        run(compiler, "-O2", f"-I{SUPPORT}", TESTS / "runtime" / f"{name}.c", "-o", program)
+        return program
+
+    return build
+
+
+def preload(folder, source):
+    run(PLAIN_CC, "-shared", "-fPIC", "-xc", "-", "-o", folder / "preload.so", input=source)
+    return str(folder / "preload.so")
+
+
+@pytest.mark.parametrize("source", programs("runtime"), ids=lambda source: source.stem)
+def test_a_program_ends_as_it_states(build, machine, source, tmp_path):
+    plain = Native().run([build(source.stem, PLAIN_CC)], tmp_path)
+    assert plain.returncode == int(next(iter(directives(source, "plain status")), 0))
+
+    program = build(source.stem)
+    check_expectations(source, program.with_suffix(".keymoat"))
+    done = machine.run([program], tmp_path)
+    assert [str(done.returncode)] == directives(source, "status"), done.stdout + done.stderr
+    assert re.fullmatch("".join(line + "\n" for line in directives(source, "stderr")), done.stderr)
+
+
+def test_without_keys_it_falls_back_and_says_so_once(build, tmp_path):
+    without_keys = Native(KEYMOAT_BACKEND="", LD_PRELOAD=preload(tmp_path, NO_KEYS))
+    done = without_keys.run([build("heap")], tmp_path)
+    assert done.returncode == 0
+    assert re.fullmatch(r"keymoat: no memory protection key .* mprotect.*\n", done.stderr)
+
+
+def test_a_forced_pkey_refuses_to_start_without_keys(build, tmp_path):
+    without_keys = Native(KEYMOAT_BACKEND="pkey", LD_PRELOAD=preload(tmp_path, NO_KEYS))
+    done = without_keys.run([build("heap")], tmp_path)
+    assert done.returncode == 1
+    assert done.stderr == (
+        "keymoat: KEYMOAT_BACKEND is pkey, but no memory protection key is available\n"
+    )
+
+
+def test_with_keys_the_default_is_pkey_and_silent(build, with_keys, tmp_path):
+    done = with_keys.run([build("heap")], tmp_path, KEYMOAT_BACKEND="")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("KEYMOAT_BACKEND", "none"), ("KEYMOAT_STACK_KIB", "1"), ("KEYMOAT_STACK_KIB", "lots")],
+)
+def test_a_bad_setting_stops_the_program(build, variable, value, tmp_path):
+    done = Native(KEYMOAT_BACKEND="mprotect").run([build("heap")], tmp_path, **{variable: value})
+    assert done.returncode == 1
+    assert re.fullmatch(f"keymoat: {variable} must be .*\n", done.stderr)
+
+
+def test_the_protected_stack_can_be_made_larger(build, machine, tmp_path):
+    done = machine.run([build("stack_overflow")], tmp_path, KEYMOAT_STACK_KIB="6000")
+    assert done.returncode == 0
+
+
+def test_memory_that_cannot_be_locked_earns_one_warning(build, tmp_path):
+    machine = Native(KEYMOAT_BACKEND="mprotect", LD_PRELOAD=preload(tmp_path, NO_LOCKING))
+    done = machine.run([build("heap")], tmp_path)
+    assert done.returncode == 0
+    assert re.fullmatch(r"keymoat: cannot lock .*ulimit -l.*\n", done.stderr)
+
+
+def test_malloc_conf_does_not_reach_the_protected_heap(build, machine, tmp_path):
+    done = machine.run([build("heap")], tmp_path, MALLOC_CONF="abort_conf:true,nonsense:1")
+    assert (done.returncode, done.stderr) == (0, "")
