@@ -43,7 +43,7 @@ class Table:
         values = value if isinstance(value, list) else [value]
         if not all(isinstance(each, str) and each.strip() for each in values):
             raise self.error(f"'{key}' must be a string, or a list of them, and not empty", key)
-        return values
+        return list(map(str, values))
 
     def text(self, key: str, default: str | None = None) -> str:
         value = self.entries.get(key, default)

@@ -10,6 +10,7 @@ RULES = ROOT / "rules"
 RECIPES = ROOT / "pipelines" / "recipes"
 INCLUDE = ROOT / "runtime" / "include"
 ENGINE_CRATE = DATALOG / "engine"
+INSTALL_PACKAGES = ROOT / "tools" / "install-packages"
 FETCH_DEBIAN = ROOT / "tools" / "fetch-debian"
 
 BUILD = ROOT / "build"

@@ -1,4 +1,4 @@
-"""A link, run twice: to get the whole program's bitcode, and to put rewritten bitcode in its place."""
+"""A link, run twice: to get the whole program's bitcode, and to swap in the rewritten one."""
 
 import json
 import os

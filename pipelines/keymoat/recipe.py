@@ -8,13 +8,15 @@ from .documents import read_document
 from .errors import fail
 from .tags import KINDS, Tag, tags_in
 
+_SOURCE_KINDS = ("url", "debian", "crate")
+
 
 @dataclass(frozen=True)
 class Source:
-    """A tarball at a `url`, or at a path in the `debian` archive."""
+    """A tarball. `kind` says whether `place` is a URL, a path in Debian's archive or a crate."""
 
-    debian: str
-    url: str
+    kind: str
+    place: str
     sha256: str
 
 
@@ -23,6 +25,7 @@ class Recipe:
     name: str
     path: Path
     source: Source
+    packages: list[str]
     build: list[str]
     links: list[str]
     install: list[str]
@@ -47,17 +50,19 @@ def read_recipe(target: str) -> Recipe:
     document = read_document(path)
     document.allow_only(["version", "rules", "source", "build", *KINDS])
     source, build = document.table("source"), document.table("build")
-    source.allow_only(["debian", "url", "sha256"])
-    build.allow_only(["commands", "links", "install", "prefix", "check"])
-    if ("debian" in source.entries) == ("url" in source.entries):
-        raise source.error("[source] needs exactly one of 'debian' and 'url'")
+    source.allow_only([*_SOURCE_KINDS, "sha256"])
+    build.allow_only(["packages", "commands", "links", "install", "prefix", "check"])
+    kinds = [kind for kind in _SOURCE_KINDS if kind in source.entries]
+    if len(kinds) != 1:
+        raise source.error("[source] needs exactly one of 'url', 'debian' and 'crate'")
     for key in "commands", "links", "install":
         if not build.texts(key):
             raise build.error(f"[build] needs '{key}'")
     return Recipe(
         name=path.stem,
         path=path,
-        source=Source(source.text("debian", ""), source.text("url", ""), source.text("sha256")),
+        source=Source(kinds[0], source.text(kinds[0]), source.text("sha256")),
+        packages=build.texts("packages"),
         build=build.texts("commands"),
         links=build.texts("links"),
         install=build.texts("install"),

@@ -33,10 +33,17 @@ def write_facts(directory: Path, relation: str, rows: Iterable[Sequence[object]]
     (directory / f"{relation}.facts").write_text("".join(lines), encoding="utf-8")
 
 
+def _read_rows(path: Path) -> list[list[str]]:
+    """Rows with their text still escaped."""
+    return [line.split("\t") for line in path.read_text(encoding="utf-8").split("\n")[:-1]]
+
+
+def read_facts(directory: Path, relation: str) -> list[list[str]]:
+    return _read_rows(directory / f"{relation}.facts")
+
+
 def read_derived(directory: Path, relation: str) -> list[list[str]]:
-    """The rows that an engine wrote, with their text still escaped."""
-    content = (directory / f"{relation}.csv").read_text(encoding="utf-8")
-    return [line.split("\t") for line in content.split("\n")[:-1]]
+    return _read_rows(directory / f"{relation}.csv")
 
 
 def _as_text(field: str) -> str:

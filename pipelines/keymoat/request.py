@@ -5,10 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .errors import fail
-from .relations import write_facts
+from .relations import read_facts, write_facts
 from .tags import Tag, read_tags
 
 ENGINES = ("embedded", "souffle")
+
+
+def _subjects(facts: Path) -> list[tuple[str, str]]:
+    """The scope and name of every variable and field that the extractor found."""
+    rows = read_facts(facts, "source_variable") + read_facts(facts, "struct_field")
+    return sorted({(row[0], row[1]) for row in rows})
 
 
 @dataclass
@@ -19,10 +25,12 @@ class Request:
     allow_unmodelled: bool = False
 
     def write_facts(self, directory: Path) -> None:
+        """Adds to the extractor's facts."""
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
         tags = [(at, t.kind, t.domain, t.text, str(t.path), t.line) for at, t in numbered]
         write_facts(directory, "side_tag", tags)
-        subjects = [(at, tag.role, tag.scope, tag.name) for at, tag in numbered]
+        known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else []
+        subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
         write_facts(directory, "side_tag_subject", subjects)
         write_facts(directory, "option", [("allow_unmodelled",)] if self.allow_unmodelled else [])
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from fnmatch import translate
 from pathlib import Path
 
 from .documents import Table, read_document
@@ -10,7 +11,8 @@ KINDS = {"cryptotag": "secret", "mxortag": "mxor", "publictag": "public"}
 
 # Each kind of subject, and the key that says where to look for it.
 _SCOPES = {"variable": "function", "parameter": "function", "field": "struct"}
-_IDENTIFIER = re.compile(r"[^\W\d][\w$]*")
+# A `*` stands for any run of characters.
+_IDENTIFIER = re.compile(r"(?!\d)[\w$*]+")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,17 @@ class Tag:
     name: str
     path: Path
     line: int
+
+    @property
+    def is_pattern(self) -> bool:
+        return "*" in self.scope + self.name
+
+    def subjects(self, known: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        """The scopes and names that this stands for."""
+        if not self.is_pattern:
+            return [(self.scope, self.name)]
+        scope, name = (re.compile(translate(text)) for text in (self.scope, self.name))
+        return [each for each in known if name.match(each[1]) and scope.match(each[0])]
 
     @property
     def text(self) -> str:

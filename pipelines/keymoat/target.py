@@ -7,7 +7,7 @@ from pathlib import Path
 from . import analysis, layout, link, sources
 from .cc import RECORD_VARIABLE
 from .engine import program_files
-from .errors import fail
+from .errors import fail, run_tool
 from .files import digest, remove, scratch
 from .recipe import Recipe
 from .request import Request
@@ -18,8 +18,9 @@ _INHERITED = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "TARGET", "SO
 _RUNTIME_SYMBOL = b"__keymoat_"
 
 
-def _pipeline_digest(*native: Path) -> str:
-    return digest(*sorted(Path(__file__).parent.glob("*.py")), *native)
+def _compiler_digest(*native: Path) -> str:
+    drivers = ("cc.py", "jobs.py", "link.py")
+    return digest(*(Path(__file__).with_name(name) for name in drivers), *native)
 
 
 class Target:
@@ -81,11 +82,12 @@ class Target:
             for path in stale:
                 remove(path)
             self._records.mkdir()
+            run_tool([layout.INSTALL_PACKAGES, "these", *recipe.packages])
             sources.unpack(origin, self._tree)
             self._shell(recipe.build)
             self._install("plain")
 
-        tools = _pipeline_digest(layout.PRAGMA_PLUGIN, layout.PREPARE, layout.SUBSTITUTE_PLUGIN)
+        tools = _compiler_digest(layout.PRAGMA_PLUGIN, layout.PREPARE, layout.SUBSTITUTE_PLUGIN)
         key = digest(origin, tools, str(self.work), recipe.prefix, *recipe.build, *recipe.install)
         self._steps.run("build", key, [self._tree, self.directory / "plain"], build)
         return key
