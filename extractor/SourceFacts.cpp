@@ -76,6 +76,9 @@ public:
     if (F.isDeclarationForLinker())
       return;
 
+    if (Source && Source->getType())
+      describeSignature(*Source->getType(), F);
+
     DenseMap<const Value *, const DILocalVariable *> Holders;
     for (const Instruction &I : instructions(F))
       for (const DbgVariableRecord &Record : filterDbgVars(I.getDbgRecordRange()))
@@ -105,6 +108,22 @@ public:
   }
 
 private:
+  /// A struct that is passed or returned by value shifts the IR's parameters, and then nothing is said.
+  void describeSignature(const DISubroutineType &Signature, const Function &F) {
+    const DITypeRefArray Types = Signature.getTypeArray();
+    if (Types.size() != F.arg_size() + 1 + F.isVarArg())
+      return;
+    for (unsigned At = 0; At < Types.size(); ++At) {
+      const DIType *T = Types[At];
+      int64_t Depth = 0;
+      for (; isPointer(T); ++Depth)
+        T = cast<DIDerivedType>(bareType(T).first)->getBaseType();
+      const StringRef Name = bareType(T).first ? asStruct(T).second : "void";
+      if ((Depth == 1 || Depth == 2) && !Name.empty())
+        Out.add(schema::PointerType{Out.Ids[F], static_cast<int64_t>(At) - 1, Name, Depth});
+    }
+  }
+
   void describePlace(const Value &V, StringRef Name, StringRef Path, unsigned Line) {
     const auto [File, IsNew] = Out.SourceFiles.try_emplace(Path, Out.SourceFiles.size());
     if (IsNew)

@@ -3,6 +3,7 @@
 #include "Modules.h"
 #include "Rewrite.h"
 
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 using namespace llvm;
@@ -64,6 +65,8 @@ void aim(CallBase &Call, const Target &T, Marks &M) {
     Opened = &duplicate(Call, Builder.CreateIsNotNull(Holds), M);
     setSide(*Opened, "open", M);
     setSide(Call, "closed", M);
+    if (T.Callee)
+      Call.setCalledOperand(T.Callee->PlainCopy);
   }
 
   auto AddHooks = [&](const std::set<RuntimeCall> &Hooks, Instruction *Before) {
@@ -79,6 +82,16 @@ void aim(CallBase &Call, const Target &T, Marks &M) {
     AddHooks(T.After, Opened->getNextNode());
 }
 
+void lend(CallBase &Call, unsigned BufferAt, unsigned LengthAt) {
+  IRBuilder<> Builder(&Call);
+  Value *Buffer = Call.getArgOperand(BufferAt);
+  Value *Length = Builder.CreateZExtOrTrunc(Call.getArgOperand(LengthAt), Builder.getInt64Ty());
+  Value *Copy = callRuntime(Builder, "__keymoat_lend", Builder.getPtrTy(), {Buffer, Length});
+  Call.setArgOperand(BufferAt, Copy);
+  Builder.SetInsertPoint(Call.getNextNode());
+  callRuntime(Builder, "__keymoat_take_back", Builder.getVoidTy(), {Buffer, Copy, Length});
+}
+
 /// Whether the call through the pointer already does what `T` asks.
 bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
   const bool SameCode = T.Variant.empty() && (!T.Callee || T.Callee->Copy == T.Callee->Original);
@@ -88,10 +101,11 @@ bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
 
 void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   const auto Others = S.Targets.find(0);
-  const StringRef FallbackSide = Others == S.Targets.end() ? "closed" : Others->second.Side;
+  const Target Fallback = Others == S.Targets.end() ? Target{} : Others->second;
+  const StringRef FallbackSide = Fallback.Side == "open" ? "open" : "closed";
   const bool ChoiceIsOpen = M.Open.contains(&Call);
   for (const auto &[Number, T] : S.Targets) {
-    if (Number == 0 || fallbackServes(T, FallbackSide, M))
+    if (Number == 0 || (Fallback.Loans.empty() && fallbackServes(T, FallbackSide, M)))
       continue;
     // A function of libc may have been named in another unit.
     auto *Known = Ids.find<Function>(Number);
@@ -110,6 +124,8 @@ void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
     aim(Direct, T, M);
   }
   setSide(Call, FallbackSide, M);
+  for (const auto &[Buffer, Length] : Fallback.Loans)
+    lend(Call, Buffer, Length);
 }
 
 } // namespace
@@ -119,6 +135,34 @@ void redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M)
     return expand(Call, S, Ids, M);
   for (const Target &T : make_second_range(S.Targets))
     aim(Call, T, M);
+}
+
+Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label) {
+  BasicBlock &Entry = F.getEntryBlock();
+  for (Instruction &I : make_early_inc_range(Entry))
+    if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
+      Local->moveBefore(&Entry.front());
+  IRBuilder<> Builder(&Entry, Entry.getFirstNonPHIOrDbgOrAlloca());
+  if (DISubprogram *Source = F.getSubprogram())
+    Builder.SetCurrentDebugLocation(DILocation::get(F.getContext(), Source->getLine(), 0, Source));
+  Value *Holds = Builder.getInt32(0);
+  for (const int64_t At : Positions)
+    Holds = Builder.CreateOr(
+        callRuntime(Builder, "__keymoat_needs_key", Builder.getInt32Ty(), F.getArg(At)), Holds);
+  Instruction *End = SplitBlockAndInsertIfThen(Builder.CreateIsNotNull(Holds),
+                                               Builder.GetInsertPoint(), /*Unreachable=*/true);
+
+  BasicBlock *Region = End->getParent();
+  End->setDebugLoc(Builder.getCurrentDebugLocation());
+  Builder.SetInsertPoint(End);
+  CallInst *Again = Builder.CreateCall(&F, SmallVector<Value *>(make_pointer_range(F.args())));
+  Again->setAttributes(F.getAttributes().removeFnAttributes(F.getContext()));
+  Again->setCallingConv(F.getCallingConv());
+  Again->setIsNoInline();
+  Region->splitBasicBlock(End);
+  ReplaceInstWithInst(End, ReturnInst::Create(F.getContext(),
+                                              F.getReturnType()->isVoidTy() ? nullptr : Again));
+  return outline(Region, "stay_open", Label).takeError();
 }
 
 } // namespace keymoat

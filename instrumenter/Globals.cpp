@@ -3,6 +3,8 @@
 
 #include "Rewrite.h"
 
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
@@ -55,14 +57,49 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
   return Pages;
 }
 
+/// The variable gives way to a thread-local pointer, to a block that the runtime makes on first use.
+void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
+  Module &M = *Secret.getParent();
+  IRBuilder<> Builder(M.getContext());
+  Constant *Null = ConstantPointerNull::get(Builder.getPtrTy());
+  auto *Slot = new GlobalVariable(M, Null->getType(), false, GlobalValue::InternalLinkage, Null,
+                                  Secret.getName() + ".slot", nullptr, Secret.getThreadLocalMode());
+  Constant *Initial = Secret.getInitializer()->isNullValue() ? Null : &Secret;
+  Constant *Variable = &Secret;
+  convertUsersOfConstantsToInstructions(Variable);
+  for (Use &Access : make_early_inc_range(Secret.uses())) {
+    auto *User = dyn_cast<Instruction>(Access.getUser());
+    if (!User)
+      continue;
+    auto *Phi = dyn_cast<PHINode>(User);
+    Builder.SetInsertPoint(Phi ? Phi->getIncomingBlock(Access)->getTerminator() : User);
+    Value *Block = callRuntime(
+        Builder, "__keymoat_thread_variable", Builder.getPtrTy(),
+        {Builder.CreateThreadLocalAddress(Slot),
+         Builder.getInt64(M.getDataLayout().getTypeAllocSize(Secret.getValueType())),
+         Builder.getInt64(M.getDataLayout().getPreferredAlign(&Secret).value()), Initial,
+         Builder.getInt32(Label)});
+    auto *Address = dyn_cast<IntrinsicInst>(User);
+    if (Address && Address->getIntrinsicID() == Intrinsic::threadlocal_address) {
+      Address->replaceAllUsesWith(Block);
+      Address->eraseFromParent();
+    } else {
+      Access.set(Block);
+    }
+  }
+  Secret.setThreadLocal(false); // What is left of it is the initial value.
+}
+
 } // namespace
 
-void relocateGlobals(Module &M, const Plan &P, const Numbering &Ids) {
+void relocateGlobals(Module &M, const MapVector<GlobalVariable *, int64_t> &Labels) {
   // Those that start as zeros go apart, so that they take no room in the file.
   std::map<std::pair<int64_t, bool>, SmallVector<GlobalVariable *>> Groups;
-  for (GlobalVariable &G : M.globals())
-    if (const auto Planned = P.GlobalLabels.find(Ids[G]); Planned != P.GlobalLabels.end())
-      Groups[{Planned->second, G.getInitializer()->isNullValue()}].push_back(&G);
+  for (const auto &[G, Label] : Labels) {
+    if (G->isThreadLocal())
+      relocateThreadLocal(*G, Label);
+    Groups[{Label, G->getInitializer()->isNullValue()}].push_back(G);
+  }
   if (Groups.empty())
     return;
 

@@ -102,8 +102,15 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   for (Replica &R : replicate(*P, Ids, Audit))
     if (Error Failure = rewrite(R, Ids))
       return Failure;
+  for (const auto &[Root, Guard] : P->EntryGuards)
+    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
+      return Failure;
+  DenseMap<Module *, MapVector<GlobalVariable *, int64_t>> Globals;
+  for (const auto &[Number, Label] : P->GlobalLabels)
+    if (auto *G = Ids.find<GlobalVariable>(Number))
+      Globals[G->getParent()][G] = Label;
   for (const auto &M : Units) {
-    relocateGlobals(*M, *P, Ids);
+    relocateGlobals(*M, Globals[M.get()]);
     for (Function &F : *M)
       if (!F.isDeclaration()) {
         restoreStacksAfterJumps(F);

@@ -28,6 +28,8 @@ struct Target {
   Activation *Callee = nullptr;
   llvm::StringRef Side, Variant;
   std::set<RuntimeCall> Guards, Before, After;
+  /// The positions of buffers to lend, and of their lengths.
+  std::set<std::pair<int64_t, int64_t>> Loans;
 };
 
 /// What to do to one instruction.
@@ -47,12 +49,16 @@ struct Activation {
   std::map<Id, Step> Steps;
   /// The copy that carries out these steps, once functions are replicated.
   llvm::Function *Copy = nullptr;
+  /// A copy with no protection, if a guarded call needs one.
+  llvm::Function *PlainCopy = nullptr;
 };
 
 struct Plan {
   /// By function, then context.
   std::map<std::pair<Id, llvm::StringRef>, Activation> Activations;
   std::map<Id, int64_t> GlobalLabels;
+  /// By function: the label, and the parameters to test.
+  std::map<Id, std::pair<int64_t, std::set<int64_t>>> EntryGuards;
 };
 
 llvm::Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids);

@@ -17,7 +17,7 @@ std::string ownSignature(Id Function, const Activation &A) {
     Out << ';' << Number << S.Side << ',' << S.Home << ',' << S.IsSecret << S.StartsOpenLoop
         << S.Label;
     for (const auto &[Callee, T] : S.Targets) {
-      Out << '>' << Callee << T.Side << ',' << T.Variant;
+      Out << '>' << Callee << T.Side << ',' << T.Variant << ',' << T.Loans.size();
       for (const auto *Calls : {&T.Guards, &T.Before, &T.After}) {
         Out << '|';
         for (const RuntimeCall &Call : *Calls)
@@ -53,15 +53,40 @@ DenseMap<const Activation *, unsigned> classify(const Plan &P) {
   return Classes;
 }
 
+Function *internalCopy(Function &Original, StringRef Suffix, ValueToValueMapTy &Copies) {
+  Function *Copy = CloneFunction(&Original, Copies);
+  Copy->setName(Original.getName() + Suffix);
+  Copy->setLinkage(GlobalValue::InternalLinkage);
+  Copy->setComdat(nullptr);
+  return Copy;
+}
+
+/// Copies a function and all that it calls, before any of them is rewritten.
+Function *plainCopy(Function &Original, DenseMap<Function *, Function *> &Known) {
+  if (Function *Copy = Known.lookup(&Original))
+    return Copy;
+  ValueToValueMapTy Copies;
+  Function *Copy = Known[&Original] = internalCopy(Original, ".plain", Copies);
+  for (Instruction &I : instructions(*Copy))
+    if (auto *Call = dyn_cast<CallBase>(&I))
+      if (auto *Callee = dyn_cast<Function>(Call->getCalledOperand()->stripPointerCastsAndAliases());
+          Callee && !Callee->isDeclarationForLinker())
+        Call->setCalledOperand(plainCopy(*Callee, Known));
+  return Copy;
+}
+
+void addPlainCopies(const Activation &A, DenseMap<Function *, Function *> &Known) {
+  for (const Step &S : make_second_range(A.Steps))
+    for (const Target &T : make_second_range(S.Targets))
+      if (T.Callee && !T.Guards.empty())
+        T.Callee->PlainCopy = plainCopy(*T.Callee->Original, Known);
+}
+
 Replica makeReplica(const Activation &A, bool InPlace, const Numbering &Ids) {
   Replica Made{A.Original, &A, {}};
   ValueToValueMapTy Copies;
-  if (!InPlace) {
-    Made.Body = CloneFunction(A.Original, Copies);
-    Made.Body->setName(A.Original->getName() + (A.IsGated ? ".gated" : ".copy"));
-    Made.Body->setLinkage(GlobalValue::InternalLinkage);
-    Made.Body->setComdat(nullptr);
-  }
+  if (!InPlace)
+    Made.Body = internalCopy(*A.Original, A.IsGated ? ".gated" : ".copy", Copies);
   for (const auto &[Number, S] : A.Steps) {
     Value *I = Ids.find<Instruction>(Number);
     Made.Steps.emplace_back(InPlace ? I : static_cast<Value *>(Copies[I]), &S);
@@ -86,6 +111,7 @@ std::vector<Replica> replicate(Plan &P, const Numbering &Ids, RelationWriter &Au
     ByFunction[Key.first][Classes.lookup(&A)].push_back(&A);
 
   std::vector<Replica> Replicas;
+  DenseMap<Function *, Function *> PlainCopies;
   for (auto &Groups : make_second_range(ByFunction)) {
     const std::vector<Activation *> *Primary = nullptr;
     for (const auto &Group : make_second_range(Groups))
@@ -93,6 +119,7 @@ std::vector<Replica> replicate(Plan &P, const Numbering &Ids, RelationWriter &Au
         Primary = &Group;
     for (const auto &Group : make_second_range(Groups)) {
       Replicas.push_back(makeReplica(*Group[0], &Group == Primary, Ids));
+      addPlainCopies(*Group[0], PlainCopies);
       for (Activation *A : Group)
         A->Copy = Replicas.back().Body;
       if (Groups.size() > 1)

@@ -25,10 +25,13 @@ struct Marks {
 /// Points a call at the right copies and variants, with a branch for each if it is indirect.
 void redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
 
+/// Makes a root call itself again, with the key open throughout, if a parameter is protected.
+llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions, int64_t Label);
+
 /// Moves each run of code that is on the other side from its function into a gate.
 llvm::Error placeGates(Marks &M);
 
-/// `Gate` is "enter" or "leave". Returns the function that now holds the region.
+/// `Gate` is "enter", "leave" or "stay_open". Returns the function that now holds the region.
 llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region,
                                          llvm::StringRef Gate, int64_t Label);
 
@@ -40,7 +43,8 @@ void relocateLocals(Marks &M);
 /// A `longjmp` abandons frames on the protected stack too.
 void restoreStacksAfterJumps(llvm::Function &F);
 
-void relocateGlobals(llvm::Module &M, const Plan &P, const Numbering &Ids);
+/// `Labels` holds the secret globals of `M`.
+void relocateGlobals(llvm::Module &M, const llvm::MapVector<llvm::GlobalVariable *, int64_t> &Labels);
 
 // Calls of runtime/abi.h.
 

@@ -18,6 +18,17 @@ uint32_t __keymoat_enter(keymoat_body *body, void *block, uint32_t label);
 // The reverse gate: from inside a gate, runs `body` on the ordinary stack with the key closed.
 uint32_t __keymoat_leave(keymoat_body *body, void *block, uint32_t label);
 
+int __keymoat_is_protected(const void *address);
+
+// For a library function that is given a protected pointer where it expects none. If the first
+// holds, the function runs again through the second, inside which the reverse gate does nothing.
+int __keymoat_needs_key(const void *argument);
+uint32_t __keymoat_stay_open(keymoat_body *body, void *block, uint32_t label);
+
+// For a callback into outside code: an ordinary copy of `buffer`, if that is protected.
+void *__keymoat_lend(void *buffer, size_t size);
+void __keymoat_take_back(void *buffer, void *copy, size_t size);
+
 // Where the next frame goes on each of a thread's stacks, while it is not running there.
 struct keymoat_stacks {
   char *protected_top;
@@ -31,6 +42,10 @@ void __keymoat_restore_stacks(const struct keymoat_stacks *saved);
 void *__keymoat_protected_local(size_t size, size_t alignment, uint32_t label);
 // Only inside a gate.
 void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label);
+
+// This thread's copy of a secret variable, which `slot` remembers. `initial` may be null.
+void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
+                                uint32_t label);
 
 // A unit's secret globals, on pages of their own.
 void __keymoat_protect_globals(void *start, size_t size, uint32_t label);
@@ -58,6 +73,8 @@ int __keymoat_asprintf_chk(char **text, int level, const char *format, ...);
 int __keymoat_vasprintf_chk(char **text, int level, const char *format, va_list arguments);
 ssize_t __keymoat_getline(char **line, size_t *size, FILE *stream);
 ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream);
+void __keymoat_qsort(void *items, size_t count, size_t size,
+ int (*compare)(const void *, const void *));
 
 // Gives a stream a protected buffer. Null means stdin, or for a new stream that opening it failed.
 void __keymoat_protect_stream(FILE *stream);

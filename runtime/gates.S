@@ -147,6 +147,8 @@ function __keymoat_leave
   mov keymoat_thread@gottpoff(%rip), %rcx
   test_stack %rcx
   jnc run_in_place
+  cmpb $0, %fs:THREAD_STAYS_OPEN(%rcx)
+  jne run_in_place
   save_registers
   mov %rcx, %rbx
   mov %rdi, %r12

@@ -19,6 +19,7 @@ static struct span spans[MOST_SPANS];
 static size_t span_count, holders;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sigset_t mask_before_lock;
+static atomic_uint changes; // Odd while the spans are being changed.
 
 // A signal handler may need the lock too, so none runs while it is held.
 static void lock(void) {
@@ -93,7 +94,9 @@ bool keymoat_protect_pages(void *start, size_t size, int permissions) {
       span_count + 2 < MOST_SPANS && apply(span) == 0 && madvise(start, size, MADV_DONTDUMP) == 0;
   if (done) {
     keep_out_of_swap(span);
+    changes++;
     record(span);
+    changes++;
     errno = saved_errno;
   }
   unlock();
@@ -102,16 +105,24 @@ bool keymoat_protect_pages(void *start, size_t size, int permissions) {
 
 void keymoat_forget_pages(void *start, size_t size) {
   lock();
+  changes++;
   cut_out(start, (char *)start + round_up(size, PAGE));
+  changes++;
   unlock();
 }
 
-// Takes no lock, because a fault handler asks.
+// This is asked often, and by a fault handler, so it takes no lock. It starts again if the spans
+// change under it.
 bool keymoat_pages_are_protected(const void *address) {
-  for (size_t i = 0; i < span_count; i++)
-    if (spans[i].start <= (const char *)address && (const char *)address < spans[i].end)
-      return true;
-  return false;
+  for (;;) {
+    const unsigned before = changes;
+    bool found = false;
+    for (size_t i = 0; i < span_count && !found; i++)
+      found = spans[i].start <= (const char *)address && (const char *)address < spans[i].end;
+    atomic_thread_fence(memory_order_acquire);
+    if (before % 2 == 0 && before == changes)
+      return found;
+  }
 }
 
 void keymoat_hold_open(void) {
@@ -163,10 +174,7 @@ int __keymoat_munmap(void *start, size_t size) {
 }
 
 int __keymoat_mprotect(void *start, size_t size, int permissions) {
-  lock();
-  const bool is_protected = keymoat_pages_are_protected(start);
-  unlock();
-  if (!is_protected)
+  if (!keymoat_pages_are_protected(start))
     return mprotect(start, size, permissions);
   return keymoat_protect_pages(start, size, permissions) ? 0 : -1;
 }

@@ -62,13 +62,16 @@ struct thread {
   struct keymoat_stacks tops;
   char *stack; // The protected stack's lowest address.
   size_t stack_size;
+  bool stays_open; // The reverse gate does nothing.
   char *locals_ready; // Protected locals may go down to here without a system call.
   bool holds_open;
+  struct thread_variable *variables;
 };
 static_assert(offsetof(struct thread, tops.protected_top) == THREAD_PROTECTED_TOP, "see layout.h");
 static_assert(offsetof(struct thread, tops.ordinary_top) == THREAD_ORDINARY_TOP, "see layout.h");
 static_assert(offsetof(struct thread, stack) == THREAD_STACK, "see layout.h");
 static_assert(offsetof(struct thread, stack_size) == THREAD_STACK_SIZE, "see layout.h");
+static_assert(offsetof(struct thread, stays_open) == THREAD_STAYS_OPEN, "see layout.h");
 
 extern _Thread_local struct thread keymoat_thread __attribute__((tls_model("initial-exec")));
 void keymoat_start_stacks(void);

@@ -120,7 +120,10 @@ static void deliver_from_gate(int number, const siginfo_t *details, const uconte
   memcpy(&copy->context.uc_sigmask, &context->uc_sigmask, NSIG / 8); // The kernel's set is short.
   copy->context.uc_mcontext.fpregs = &copy->context.__fpregs_mem;
   copy->context.uc_mcontext.gregs[REG_RIP] = context->uc_mcontext.gregs[REG_RIP];
+  const bool stayed_open = keymoat_thread.stays_open;
+  keymoat_thread.stays_open = false;
   __keymoat_leave(deliver, &copy->delivery, 0);
+  keymoat_thread.stays_open = stayed_open;
   __keymoat_restore_stacks(&saved);
 }
 

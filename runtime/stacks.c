@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 // Locked memory is scarce, so the locals become accessible in steps.
@@ -19,7 +20,18 @@ static size_t mapping_size(void) {
   return GUARD + keymoat_settings.stack_size + GUARD + MOST_LOCALS + GUARD;
 }
 
+struct thread_variable {
+  struct thread_variable *next;
+  void **slot;
+};
+
+// If a later destructor enters a gate, the thread is attached and detached once more.
 static void detach_thread(void *mapping) {
+  for (struct thread_variable *each = NULL; (each = keymoat_thread.variables); free(each)) {
+    keymoat_thread.variables = each->next;
+    keymoat_heap_free(*each->slot);
+    *each->slot = NULL;
+  }
   keymoat_thread = (struct thread){0};
   __keymoat_munmap(mapping, mapping_size());
 }
@@ -88,4 +100,21 @@ void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label) {
   struct keymoat_stacks *tops = &keymoat_thread.tops;
   alignment = alignment < STACK_ALIGNMENT ? STACK_ALIGNMENT : alignment;
   return tops->ordinary_top = below(tops->ordinary_top, size, alignment);
+}
+
+void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
+                                uint32_t label) {
+  (void)label;
+  if (*slot)
+    return *slot;
+  keymoat_attach_thread();
+  struct thread_variable *entry = malloc(sizeof *entry);
+  *slot = __keymoat_aligned_alloc(alignment, size);
+  if (!entry || !*slot)
+    keymoat_die("cannot make a secret thread-local variable");
+  if (initial)
+    keymoat_copy(*slot, initial, size);
+  *entry = (struct thread_variable){keymoat_thread.variables, slot};
+  keymoat_thread.variables = entry;
+  return *slot;
 }

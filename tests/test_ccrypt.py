@@ -92,6 +92,7 @@ def test_messages_stay_public_and_the_key_file_does_not(results):
     buffers = {(row["function"], row["name"]) for row in relation(results, "secret_buffers")}
     assert {("main", "f"), ("ccencrypt_init", "rkks"), ("hashstring", "rkk")} <= buffers
     assert not {name for _, name in buffers} & {"inbuf", "outbuf", "ccs", "acc"}
+    assert "cancelled" not in {row["reason"] for row in relation(results, "declassified")}
     assert relation(results, "unmodelled_calls") == relation(results, "unresolved") == []
 
 

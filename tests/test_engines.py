@@ -1,5 +1,7 @@
 """Both engines derive the same relations."""
 
+import shutil
+
 import pytest
 
 from support.engines import assert_engines_agree, needs_souffle
@@ -29,3 +31,39 @@ def test_souffle_names_the_place_of_a_syntax_error(tmp_path):
     command = [KEYMOAT, "analyze", "main.c", "-o", "out", "--engine=souffle", "--rules=bad.dl"]
     [line] = refusal(*command, cwd=tmp_path).splitlines()
     assert line.startswith("bad.dl:2: error: syntax error")
+
+
+SUBSET = """
+.type Name <: symbol
+.type List = [head: number, tail: List]
+.type Shape = Dot {} | Box {side: number, name: Name}
+.decl edge(from: number, to: number)
+edge(1, 2). edge(2, 3). edge(1, 3). /* Twice is once. */ edge(1, 3).
+.decl path(from: number, to: number, by: List)
+path(from, to, [to, nil]) :- edge(from, to).
+path(from, to, [to, by]) :- path(from, between, by), edge(between, to).
+.decl answer(what: symbol, value: number, shape: Shape, list: List)
+.output answer
+answer("two steps", 0, $Dot(), by) :- path(1, 3, by), by = [_, [middle, nil]], middle != 3.
+answer("count", total, $Dot(), nil), answer("twice", total * 2, $Dot(), nil) :-
+    total = count : { edge(1, _) }.
+answer("sum", total, $Dot(), nil) :- total = sum to : { edge(_, to) }.
+answer("none", least, $Dot(), nil) :- least = min to : { edge(9, to) }.
+answer(cat("end ", to_string(to)), (to - 10) / 2, $Box(max(to % 2, 0), "b"), nil) :-
+    edge(_, to), (!edge(to, _); to < 0).
+"""
+
+
+def test_the_subset_means_what_it_does_in_souffle(tmp_path):
+    rules = tmp_path / "subset.dl"
+    rules.write_text(SUBSET)
+    analyze(programs("analysis")[0], tmp_path / "results", f"--rules={rules}")
+    assert sorted((tmp_path / "results/derived/answer.csv").read_text().splitlines()) == [
+        "count\t2\t$Dot\tnil",
+        "end 3\t-3\t$Box(1, b)\tnil",
+        "sum\t8\t$Dot\tnil",
+        "twice\t4\t$Dot\tnil",
+        "two steps\t0\t$Dot\t[3, [2, nil]]",
+    ]
+    if shutil.which("souffle"):
+        assert_engines_agree(tmp_path / "results", tmp_path, [rules])

@@ -50,6 +50,7 @@ def test_a_program_ends_as_it_states(build, machine, source, tmp_path):
     check_expectations(source, program.with_suffix(".keymoat"))
     done = machine.run([program], tmp_path)
     assert [str(done.returncode)] == directives(source, "status"), done.stdout + done.stderr
+    assert done.stdout.splitlines() == directives(source, "stdout")
     assert re.fullmatch("".join(line + "\n" for line in directives(source, "stderr")), done.stderr)
 
 

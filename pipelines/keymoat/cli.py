@@ -10,6 +10,7 @@ import click
 from . import __version__
 from .analysis import Results
 from .errors import exit_status, fail
+from .explain import explain
 from .files import locked
 from .loose_files import SUFFIXES, analyze_files
 from .recipe import read_recipe
@@ -114,6 +115,14 @@ def harden(  # noqa: PLR0913
         click.echo(f"the hardened build is in {target.directory / 'hardened'}")
 
     sys.exit(exit_status(run))
+
+
+@main.command(name="explain")
+@click.argument("directory", type=_PATH)
+@click.argument("subject", metavar="[FUNCTION:]NAME | FILE:LINE")
+def explain_command(directory: Path, subject: str) -> None:
+    """Say why a buffer or a line is secret, or why it is public."""
+    sys.exit(exit_status(lambda: click.echo(explain(directory, subject))))
 
 
 if __name__ == "__main__":

@@ -14,28 +14,26 @@ from .files import digest, locked, scratch
 MOST_RULE_BYTES = 16 << 20
 
 
-def program_files(user_rules: Sequence[Path] = ()) -> list[Path]:
-    for path in user_rules:
-        if path.stat().st_size > MOST_RULE_BYTES:
-            raise fail("this rules file is larger than 16 MiB", path)
-    stock = [*sorted(layout.SCHEMA.glob("*.dl")), *sorted(layout.DATALOG.glob("*/*.dl"))]
-    stock += sorted(layout.RULES.rglob("*.dl"))
-    return stock + [path for path in user_rules if path.resolve() not in stock]
+def stock_files() -> list[Path]:
+    analysis = [*sorted(layout.SCHEMA.glob("*.dl")), *sorted(layout.DATALOG.glob("*/*.dl"))]
+    return analysis + sorted(layout.RULES.rglob("*.dl"))
 
 
-def _compile(program: Path) -> Path:
+def _compile(program: Path, *, optimised: bool) -> Path:
     """The engine for a translated program. Facts are no part of it, so they never cause a build."""
     crate = layout.ENGINE_CRATE
-    key = digest(program, crate / "Cargo.lock", crate / "Cargo.toml", crate / "src")
-    engine = layout.ENGINES / key[:16]
+    library = sorted(crate.glob("src/*.rs"))
+    engine = layout.ENGINES / digest(program, crate / "Cargo.lock", crate / "Cargo.toml", *library)
     if engine.exists():
         return engine
     with locked(layout.ENGINES):
         if not engine.exists():
-            say("keymoat: compiling the analysis for these rules; this takes a few minutes, once")
+            what = "the analysis, which takes a few minutes" if optimised else "your rules"
+            say(f"keymoat: compiling {what}")
             source = shutil.copy(program, layout.ENGINES / "program.rs")
-            build = ["cargo", "build", "--quiet", "--locked", "--release", "--features=solve"]
+            build = ["cargo", "rustc", "--quiet", "--locked", "--release", "--features=solve"]
             build += ["--bin=solve", f"--target-dir={layout.CARGO_TARGET}"]
+            build += [] if optimised else ["--", "-Copt-level=0"]
             run_tool(build, crate, {**os.environ, "KEYMOAT_PROGRAM": str(source)})
             draft = engine.with_suffix(".part")
             shutil.copy(layout.CARGO_TARGET / "release" / "solve", draft)
@@ -43,10 +41,12 @@ def _compile(program: Path) -> Path:
     return engine
 
 
-def _embedded_command(files: Sequence[Path], temporary: Path) -> list[str | Path]:
-    program, tables = temporary / "program.rs", temporary / "tables"
-    run_tool([layout.TRANSLATE, program, tables, *files])
-    return [_compile(program), tables]
+def _embedded_programs(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:
+    """What to run, in order. Only the core is optimised, and no rules file changes it."""
+    run_tool([layout.TRANSLATE, temporary, *core, "--", *more])
+    extension = temporary / "extension.rs"
+    first = [_compile(extension, optimised=False)] if extension.exists() else []
+    return [*first, _compile(temporary / "stock.rs", optimised=True)]
 
 
 def _run_souffle(files: Sequence[Path], facts: Path, derived: Path, temporary: Path) -> None:
@@ -71,14 +71,20 @@ class Engine:
     """An engine that is ready to run, so that compiling it is not counted as analysis."""
 
     def __init__(self, name: str, user_rules: Sequence[Path], temporary: Path) -> None:
-        self._files = program_files(user_rules)
+        for path in user_rules:
+            if path.stat().st_size > MOST_RULE_BYTES:
+                raise fail("this rules file is larger than 16 MiB", path)
+        stock = stock_files()
+        self._files = stock + [path for path in user_rules if path.resolve() not in stock]
         self._temporary = temporary
-        self._embedded = _embedded_command(self._files, temporary) if name == "embedded" else None
+        core = [path for path in stock if not path.is_relative_to(layout.RULES)]
+        more = self._files[len(core) :]
+        self._programs = _embedded_programs(core, more, temporary) if name == "embedded" else []
 
     def run(self, facts: Path, derived: Path) -> None:
-        if self._embedded:
-            run_tool([*self._embedded, facts, derived])
-        else:
+        for program in self._programs:
+            run_tool([program, self._temporary / "tables", facts, derived])
+        if not self._programs:
             _run_souffle(self._files, facts, derived, self._temporary)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from . import analysis, layout, link, sources
 from .cc import RECORD_VARIABLE
-from .engine import program_files
+from .engine import stock_files
 from .errors import fail, run_tool
 from .files import digest, remove, scratch
 from .recipe import Recipe
@@ -105,7 +105,7 @@ class Target:
         """Returns a key that changes whenever the results may."""
         tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
         request = Request(tags, rules, extra.engine, extra.allow_unmodelled)
-        inputs = digest(*program_files(rules), layout.EXTRACT, layout.INSTRUMENT)
+        inputs = digest(*stock_files(), *rules, layout.EXTRACT, layout.INSTRUMENT)
         key = digest(self._build(), inputs, repr(request), *self.recipe.links)
 
         def analyze() -> None:

@@ -1,5 +1,6 @@
 // Only the last form of the key is tagged. It was decoded in three steps, and the salt is no
-// origin. key: hex
+// origin.
+// key: hex
 #include "case.h"
 
 static const uint8_t digits[128] = {['0'] = 0, 1, 2,          3,  4,  5,  6,  7,

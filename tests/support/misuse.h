@@ -2,6 +2,7 @@
 // `// stderr:` lines.
 #pragma once
 
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

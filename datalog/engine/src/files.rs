@@ -1,7 +1,7 @@
 //! Relations on disk: Soufflé's tab-separated files, and the tables that `translate` lifts out of
 //! a program so that changing them needs no compilation.
 
-use crate::values::{Compound, NIL, Type, pack, print, symbol};
+use crate::values::{Compound, NIL, Type, pack, print, symbol, text, unpack};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, process};
@@ -10,6 +10,7 @@ pub type Row = Vec<i32>;
 
 pub struct Files {
     tables: FxHashMap<String, Vec<Row>>,
+    tables_path: PathBuf,
     facts: PathBuf,
     results: PathBuf,
 }
@@ -36,6 +37,30 @@ fn read_term<'a>(words: &mut impl Iterator<Item = &'a str>) -> Option<i32> {
     }
 }
 
+fn write_term(value: i32, of: Type, compounds: &[Compound]) -> String {
+    let all = |words: &[i32], types: &[Type]| -> String {
+        words.iter().zip(types).map(|(word, of)| write_term(*word, *of, compounds)).collect()
+    };
+    match of {
+        Type::Number => format!("\tn{value}"),
+        Type::Symbol => format!("\ts{}", text(value)),
+        Type::Compound(index) => match (unpack(value), &compounds[index]) {
+            (None, _) => "\t-".into(),
+            (Some(words), Compound::Record(types)) => {
+                format!("\tr{}{}", types.len(), all(&words, types))
+            }
+            (Some([branch, words @ ..]), Compound::Branches(branches)) => {
+                let types = branches[branch as usize].1;
+                format!("\tr{}\tn{branch}{}", types.len() + 1, all(&words, types))
+            }
+        },
+    }
+}
+
+fn write(path: &Path, content: &str) {
+    fs::write(path, content).unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())));
+}
+
 fn read_row(line: &str, columns: &[Type]) -> Option<Row> {
     let mut fields = line.split('\t');
     let row = columns.iter().map(|column| match column {
@@ -57,7 +82,7 @@ impl Files {
             let rows = tables.entry(words.next().unwrap_or_default().into()).or_default();
             rows.push(std::iter::from_fn(|| read_term(&mut words)).collect());
         }
-        Self { tables, facts, results }
+        Self { tables, tables_path, facts, results }
     }
 
     /// The rows that a relation starts with. Only an input relation has `columns`.
@@ -84,8 +109,17 @@ impl Files {
             content += &fields.collect::<Vec<_>>().join("\t");
             content += if columns.is_empty() { "()\n" } else { "\n" };
         }
-        let path = self.results.join(format!("{relation}.csv"));
-        fs::write(&path, content)
-            .unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())));
+        write(&self.results.join(format!("{relation}.csv")), &content);
+    }
+
+    /// Adds rows to the tables, for the program that runs next.
+    pub fn hand_on(&self, name: &str, columns: &[Type], compounds: &[Compound], rows: Vec<Row>) {
+        let mut content = read(&self.tables_path);
+        for row in rows {
+            content += name;
+            content.extend(row.iter().zip(columns).map(|(v, of)| write_term(*v, *of, compounds)));
+            content += "\n";
+        }
+        write(&self.tables_path, &content);
     }
 }

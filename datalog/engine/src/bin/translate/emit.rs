@@ -1,10 +1,9 @@
 //! The two products of a translation: Rust source for the rules, and tables for the ground facts.
 
 use crate::clause;
-use crate::syntax::{Literal, Place, Program, Result, Term};
+use crate::syntax::{Place, Program, Result, Term};
 use crate::types::{Compound, Type, Types};
 use indexmap::IndexSet;
-use std::collections::{HashMap, HashSet};
 
 pub fn tables(program: &Program, types: &Types) -> Result<String> {
     let mut lines = String::new();
@@ -36,40 +35,6 @@ fn ground_term(term: &Term, of: Type, types: &Types, place: &Place) -> Result<St
     }
 }
 
-/// Refuses a negation or aggregate over a relation that depends on the rule's own head.
-fn check_strata(program: &Program) -> Result<()> {
-    let mut reads = HashMap::<&str, Vec<&str>>::new();
-    let mut completed_first = Vec::new();
-    for rule in &program.rules {
-        for literal in &rule.body {
-            let atom = match literal {
-                Literal::Atom(atom) => atom,
-                Literal::Negation(atom) | Literal::Aggregate { atom, .. } => {
-                    completed_first.push((&rule.head.relation, atom));
-                    atom
-                }
-                Literal::Comparison(..) => continue,
-            };
-            reads.entry(&rule.head.relation).or_default().push(&atom.relation);
-        }
-    }
-    for (head, atom) in completed_first {
-        let (mut seen, mut work) = (HashSet::new(), vec![atom.relation.as_str()]);
-        while let Some(relation) = work.pop() {
-            if relation == head {
-                let cause = format!("'{}' depends on '{head}'", atom.relation);
-                return atom
-                    .place
-                    .error(format!("{cause}, so it cannot be negated or counted here"));
-            }
-            work.extend(
-                reads.get(relation).into_iter().flatten().filter(|next| seen.insert(*next)),
-            );
-        }
-    }
-    Ok(())
-}
-
 fn tuple(width: usize, field: impl Fn(usize) -> String) -> String {
     (0..width).map(|index| field(index) + ", ").collect()
 }
@@ -84,7 +49,8 @@ fn compound(compound: &Compound) -> String {
     }
 }
 
-pub fn rust(program: &Program, types: &Types) -> Result<String> {
+/// The program adds the relations in `handed_on` to its tables, for the program that runs next.
+pub fn rust(program: &Program, types: &Types, handed_on: &[String]) -> Result<String> {
     for (name, place) in &program.inputs {
         if types.relation(name, place)?.iter().any(|of| matches!(of, Type::Compound(_))) {
             return place.error("an input relation holds only numbers and symbols");
@@ -102,18 +68,19 @@ pub fn rust(program: &Program, types: &Types) -> Result<String> {
             "for row in files.load({name:?}, {file}) {{ program.r_{name}.push(({row})); }}\n"
         );
     }
-    for (name, place) in &program.outputs {
+    let outputs = program.outputs.iter().map(|(name, place)| ("save", name, place));
+    let tables = program.relations.iter().filter(|(name, ..)| handed_on.contains(name));
+    for (how, name, place) in outputs.chain(tables.map(|(name, _, place)| ("hand_on", name, place))) {
         let columns = types.relation(name, place)?;
         let row = tuple(columns.len(), |index| format!("row.{index}"));
         let rows = format!("program.r_{name}.iter().map(|row| vec![{row}]).collect()");
-        saves += &format!("files.save({name:?}, &{columns:?}, compounds, {rows});\n");
+        saves += &format!("files.{how}({name:?}, &{columns:?}, compounds, {rows});\n");
     }
     let mut symbols = IndexSet::new();
     let mut rules = String::new();
     for rule in &program.rules {
         rules += &(clause::translate(rule, types, &mut symbols)? + "\n");
     }
-    check_strata(program)?;
     let compounds: String = types.compounds.iter().map(compound).collect();
     let symbols: Vec<String> = symbols.into_iter().collect();
     Ok(format!(

@@ -1,28 +1,60 @@
-//! `translate PROGRAM.rs TABLES FILE.dl...` turns Soufflé files into an ascent program and its
-//! tables of ground facts. docs/rules.md lists the subset that it accepts.
+//! `translate FOLDER STOCK.dl... [-- USER.dl...]` turns Soufflé files into ascent programs, and
+//! tables of their ground facts. docs/rules.md lists the subset that it accepts.
+//!
+//! It writes `stock.rs` and `tables`. If the user's files have rules, it also writes
+//! `extension.rs`: a program that runs first, and adds what those rules derive to the tables.
 
 mod clause;
+mod dependencies;
 mod emit;
 mod parse;
 mod syntax;
 mod types;
 
-use std::{env, fs, path::PathBuf, process::ExitCode};
+use std::path::{Path, PathBuf};
+use std::{env, fs, process::ExitCode};
 use syntax::{Program, Result};
+use types::Types;
+
+fn failed(path: &Path, why: std::io::Error) -> String {
+    format!("{}: error: {why}", path.display())
+}
+
+fn add_files(program: &mut Program, paths: &[PathBuf]) -> Result<()> {
+    paths.iter().try_for_each(|path| {
+        let text = fs::read_to_string(path).map_err(|why| failed(path, why))?;
+        parse::add_file(program, &path.to_string_lossy(), &text)
+    })
+}
 
 fn translate(arguments: &[PathBuf]) -> Result<()> {
-    let [rust, tables, sources @ ..] = arguments else {
-        return Err("usage: translate PROGRAM.rs TABLES FILE.dl...".into());
+    let [folder, sources @ ..] = arguments else {
+        return Err("usage: translate FOLDER STOCK.dl... [-- USER.dl...]".into());
     };
-    let failed = |path: &PathBuf, why| format!("{}: error: {why}", path.display());
+    let write = |name: &str, text: String| {
+        fs::write(folder.join(name), text).map_err(|why| failed(&folder.join(name), why))
+    };
+    let mut groups = sources.splitn(2, |path| path.as_os_str() == "--");
     let mut program = Program::default();
-    for path in sources {
-        let text = fs::read_to_string(path).map_err(|why| failed(path, why))?;
-        parse::add_file(&mut program, &path.to_string_lossy(), &text)?;
+    add_files(&mut program, groups.next().unwrap_or_default())?;
+    write("stock.rs", emit::rust(&program, &Types::of(&program)?, &[])?)?;
+
+    let (stock_rules, stock_outputs) = (program.rules.len(), program.outputs.len());
+    add_files(&mut program, groups.next().unwrap_or_default())?;
+    let types = Types::of(&program)?;
+    write("tables", emit::tables(&program, &types)?)?;
+    dependencies::check_strata(&program)?;
+
+    program.outputs.drain(..stock_outputs);
+    let mut derived: Vec<String> =
+        program.rules[stock_rules..].iter().map(|rule| rule.head.relation.clone()).collect();
+    derived.sort();
+    derived.dedup();
+    if derived.is_empty() && program.outputs.is_empty() {
+        return Ok(());
     }
-    let types = types::Types::of(&program)?;
-    fs::write(rust, emit::rust(&program, &types)?).map_err(|why| failed(rust, why))?;
-    fs::write(tables, emit::tables(&program, &types)?).map_err(|why| failed(tables, why))
+    dependencies::keep_only_what_feeds(&mut program, &derived);
+    write("extension.rs", emit::rust(&program, &types, &derived)?)
 }
 
 fn main() -> ExitCode {

@@ -1,0 +1,30 @@
+// An ordinary program that wipes its own copies of the key. Only the library is hardened.
+#include "case.h"
+#include "vault.h"
+
+static void wipe(volatile uint8_t *data) {
+  for (int i = 0; i < KEY_SIZE; i++)
+    data[i] = 0;
+}
+
+static void update(uint8_t *key, size_t size) { key[size - 1]++; }
+
+int main(int argc, char **argv) {
+  uint8_t key[KEY_SIZE], text[TEXT_SIZE];
+  struct vault *clone = NULL;
+  struct vault_state state;
+  load(argv[1], key, sizeof key);
+  load(argv[2], text, sizeof text);
+  struct vault *vault = vault_new(key);
+  wipe(key);
+  vault_rekey(vault, update);
+  vault_clone(&clone, vault);
+  vault_free(vault);
+  uint8_t *exported = vault_export(clone);
+  text[0] ^= exported[KEY_SIZE - 1];
+  wipe(exported);
+  vault_begin(&state, clone);
+  vault_seal(&state, text, sizeof text);
+  checkpoint();
+  return vault_print(text, sizeof text);
+}

@@ -1,0 +1,120 @@
+# ruff: noqa: E501
+"""Seeded small C programs that pass a key and a public banner through pointers, structs and calls.
+
+A program is a list of steps. Each takes a buffer of 32 bytes, secret or public, and gives another
+pointer to the same bytes or to bytes made from them. Both kinds share the helper functions.
+"""
+
+import random
+import re
+
+PRELUDE = """\
+#include <stdarg.h>
+#include <stddef.h>
+#include "case.h"
+typedef uint8_t byte;
+typedef byte *step(byte *);
+struct block { byte data[KEY_SIZE]; };
+struct halves { uint64_t low, high; };
+struct link { struct link *next; };
+struct holder { int count; byte *pointers[2]; struct link link; struct block block; step *next; };
+union view { uint64_t words[4]; byte bytes[KEY_SIZE]; struct halves halves[2]; };
+static void *get(size_t size) { void *block = calloc(1, size); if (!block) abort(); return block; }
+static void copy(byte *to, const byte *from) { for (int i = 0; i < KEY_SIZE; i++) to[i] = from[i]; }
+static uint64_t twist(uint64_t word, int by) { return rotate(word, by) * 0x9e3779b97f4a7c15; }
+static struct block by_value(struct block block) { block.data[3] += block.data[4]; return block; }
+static struct halves swap(struct halves pair) { return (struct halves){pair.high, pair.low}; }
+static byte *same(byte *in) { return in; }
+static byte *nth(int count, ...) {
+  va_list list; va_start(list, count); byte *found = 0;
+  while (count--) found = va_arg(list, byte *);
+  va_end(list); return found;
+}
+static void put_words(byte *out, ...) {
+  va_list list; va_start(list, out);
+  for (int i = 0; i < 4; i++) { uint64_t word = va_arg(list, uint64_t); memcpy(out + 8 * i, &word, 8); }
+  va_end(list);
+}
+static void spread(byte *out, const byte *in, int at) {
+  if (at < KEY_SIZE) { out[at] = in[at] + in[(at + 1) % KEY_SIZE] * 2; spread(out, in, at + 1); }
+}
+static byte table[256];
+static volatile int yes = 1;
+static void pause_once(void) { static int calls; if (calls++ % 5 == 0 && calls < 15) checkpoint(); }
+"""
+
+# NEXT is an earlier step, N a small number, and PAUSE perhaps a checkpoint.
+BODIES = [
+    "byte *out = get(KEY_SIZE); memcpy(out, in, KEY_SIZE); PAUSE return NEXT(out);",
+    "byte *out = malloc(KEY_SIZE); copy(out, NEXT(in)); return out;",
+    "byte local[KEY_SIZE]; copy(local, in); PAUSE byte *out = get(KEY_SIZE); copy(out, NEXT(local));"
+    " return out;",
+    "byte local[KEY_SIZE + yes * N]; memmove(local + N, in, KEY_SIZE); PAUSE"
+    " return memcpy(get(KEY_SIZE), local + N, KEY_SIZE);",
+    "byte *out = get(KEY_SIZE); copy(out, in); return NEXT(realloc(out, KEY_SIZE * N * N));",
+    "struct holder *h = get(sizeof *h); h->pointers[yes] = in; h->count = N; struct holder twin = *h;"
+    " free(h); PAUSE return twin.count == N ? NEXT(twin.pointers[1]) : 0;",
+    "struct holder *h = get(sizeof *h); copy(h->block.data, in); h->next = NEXT; PAUSE"
+    " return h->next(h->block.data);",
+    "struct holder h = {N, {in}}; struct link *link = &h.link;"
+    " return NEXT(((struct holder *)((char *)link - offsetof(struct holder, link)))->pointers[0]);",
+    "struct block *b = get(sizeof *b); *b = by_value(*(struct block *)in); PAUSE return b->data;",
+    "union view v, *out = get(sizeof v); copy(v.bytes, in); PAUSE"
+    " for (int i = 0; i < 2; i++) out->halves[i] = swap(v.halves[1 - i]); return out->bytes;",
+    "union view *out = get(KEY_SIZE); uint64_t carry = N; for (int i = 0; i < 4; i++) {"
+    " uint64_t word; memcpy(&word, in + 8 * i, 8); carry = twist(carry ^ word, N); PAUSE"
+    " out->words[i] = carry; } return NEXT(out->bytes);",
+    "uintptr_t number = (uintptr_t)in + N; PAUSE return NEXT((byte *)(number - N));",
+    "return NEXT(nth(7, 0, 0, 0, 0, 0, 0, in));",
+    "uint64_t w[4]; memcpy(w, in, KEY_SIZE); byte *out = get(KEY_SIZE);"
+    " put_words(out, w[3], w[2], w[1], w[0]); return out;",
+    "byte *out = get(KEY_SIZE); spread(out, NEXT(in), 0); return out;",
+    "byte *out = get(KEY_SIZE); for (int i = 0; i < KEY_SIZE; i++) out[i] = table[in[i]]; return out;",
+    "byte *out = get(KEY_SIZE); for (int i = 0; i < KEY_SIZE; i++) { byte b = in[i];"
+    " switch (b % 3) { case 0: b += N; break; case 1: b ^= in[0]; break; default: continue; }"
+    " out[i] = b; } PAUSE return out;",
+    "step *steps[] = {NEXT, same, NEXT}; return steps[yes * N % 3](in);",
+    "byte *out = 0, **where = &out; *where = yes ? NEXT(in) : get(KEY_SIZE); return out;",
+    "byte *out = get(KEY_SIZE); stream_xor(out, out, KEY_SIZE, in); PAUSE return NEXT(out);",
+    "byte *out = 0; if (posix_memalign((void **)&out, 64, KEY_SIZE)) abort(); copy(out, in);"
+    " byte *spare = get(KEY_SIZE); copy(spare, out); free(spare); PAUSE return out;",
+    "static byte *kept; kept = in; PAUSE return NEXT(kept);",
+    "static struct block kept; copy(kept.data, in); return memcpy(get(KEY_SIZE), &kept, KEY_SIZE);",
+]
+
+MAIN = """
+int main(int argc, char **argv) {{
+  {key}
+  for (int i = 0; i < 256; i++) table[i] = i * 167 + 13;
+  load(argv[1], key, KEY_SIZE);
+#pragma tainter cryptotag(key)
+  byte *derived = key, *banner = get(KEY_SIZE);
+{calls}
+  finish(argv[2], derived);
+  emit(banner, KEY_SIZE);
+}}
+"""
+KEYS = ["byte key[KEY_SIZE];", "static byte key[KEY_SIZE];", "byte *key = get(KEY_SIZE);"]
+
+
+def step(chance, name, earlier):
+    body = chance.choice(BODIES).replace("PAUSE", chance.choice(["", "", "pause_once();"]))
+    while "NEXT" in body:
+        body = body.replace("NEXT", chance.choice(earlier[-4:]), 1)
+    body = re.sub(r"\bN\b", str(chance.randint(1, 9)), body)
+    return f"static byte *{name}(byte *in) {{ {body} }}\n"
+
+
+def generate(seed, groups=1):
+    """A program of `groups` independent families of steps."""
+    chance = random.Random(seed)
+    text, calls = PRELUDE, []
+    for group in range(groups):
+        names = ["same"]
+        for number in range(chance.randint(3, 8)):
+            names.append(f"step_{group}_{number}")
+            text += step(chance, names[-1], names[:-1])
+        for _ in range(chance.randint(2, 4)):
+            buffer = chance.choice(["derived", "derived", "banner"])
+            calls.append(f"  {buffer} = {chance.choice(names[1:])}({buffer});")
+    return text + MAIN.format(key=chance.choice(KEYS), calls="\n".join(calls))

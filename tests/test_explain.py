@@ -1,0 +1,70 @@
+"""`keymoat explain`."""
+
+import pytest
+
+from support.tools import KEYMOAT, refusal, run
+
+PROGRAM = """\
+#include <string.h>
+static void derive(char *out, const char *in) {
+  *out = *in * 3;
+}
+int main(int argc, char **argv) {
+  char raw[4], master[4];
+  char session[4], copy[4];
+  char text[4], sealed[4], banner[4];
+#pragma tainter cryptotag(master)
+#pragma tainter mxortag(text)
+  memcpy(master, raw, 4);
+  derive(session, master);
+  memcpy(copy, session, 4);
+  sealed[0] = text[0] ^ copy[0];
+  banner[0] = text[0];
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("explain")
+    (folder / "main.c").write_text(PROGRAM)
+    run(KEYMOAT, "analyze", "main.c", "-o", "out", cwd=folder)
+    return folder / "out"
+
+
+def explain(results, subject):
+    return run(KEYMOAT, "explain", results, subject).stdout
+
+
+@pytest.mark.parametrize(
+    ("subject", "lines"),
+    [
+        ("copy", [9, 6, 3, 7, 13, 7]),
+        ("main:copy", [9, 6, 3, 7, 13, 7]),
+        ("raw", [9, 6, 6]),
+        ("main.c:3", [9, 6, 3]),
+    ],
+)
+def test_the_chain_from_the_tag(results, subject, lines):
+    chain = explain(results, subject).splitlines()[1:]
+    assert [step.split()[0] for step in chain] == [f"main.c:{line}" for line in lines]
+    assert "cryptotag(master)" in chain[0]
+
+
+@pytest.mark.parametrize(
+    ("subject", "reason"),
+    [("sealed", "mixed with a message"), ("banner", "no data flows"), ("main.c:15", "no data flows")],
+)
+def test_why_something_is_public(results, subject, reason):
+    [line] = explain(results, subject).splitlines()
+    assert "is public" in line
+    assert reason in line
+
+
+@pytest.mark.parametrize("subject", ["nothing", "derive:copy", "main.c:99", "other.c:3"])
+def test_something_that_is_not_there(results, subject):
+    assert "has no variable or line" in refusal(KEYMOAT, "explain", results, subject)
+
+
+def test_a_folder_that_holds_no_results(tmp_path):
+    assert "holds no results" in refusal(KEYMOAT, "explain", tmp_path, "key")

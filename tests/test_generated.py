@@ -1,0 +1,28 @@
+"""Generated programs behave the same when hardened, and leak nothing.
+
+KEYMOAT_TEST_SEEDS=FIRST:END runs another range of them.
+"""
+
+import os
+import shutil
+
+import pytest
+
+from support import leaks
+from support.generator import generate
+from support.machines import Native
+from support.tools import KEYMOAT_CC, PLAIN_CC
+
+SEEDS = range(*map(int, os.environ.get("KEYMOAT_TEST_SEEDS", "0:36").split(":")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_generated_program(seed, with_keys, probe, tmp_path):
+    source = tmp_path / "program.c"
+    source.write_text(generate(seed))
+    runs = []
+    for name, compiler, machine in ("plain", PLAIN_CC, Native()), ("ours", KEYMOAT_CC, with_keys):
+        leaks.build(compiler, source, [f"-O{seed % 3}"], probe, tmp_path / name)
+        runs.append(leaks.observe(machine, tmp_path / name, source, tmp_path / f"{name}.runs"))
+    leaks.assert_protected(*runs)
+    shutil.rmtree(tmp_path)

@@ -1,0 +1,63 @@
+"""Hardened shared libraries under programs that were not analysed with them."""
+
+import pytest
+
+from support import leaks
+from support.expectations import check_expectations
+from support.machines import Native
+from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, run
+
+pytestmark = pytest.mark.xdist_group("libraries")
+
+LIBRARY = TESTS / "library"
+HARDENED_CALLER = """
+#include <string.h>
+#include "vault.h"
+int main(void) {
+  uint8_t secret[4];
+#pragma tainter cryptotag(secret)
+  memset(secret, 'x', sizeof secret);
+  return vault_print(secret, sizeof secret);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    plain, hardened = map(tmp_path_factory.mktemp, ["plain", "hardened"])
+    flags = ["-O2", "-shared", "-fPIC", f"-I{SUPPORT}", LIBRARY / "vault.c", "-o", "libvault.so"]
+    flags += ["-Wl,-soname,libvault.so", f"-Wl,--version-script={LIBRARY / 'vault.map'}"]
+    run(PLAIN_CC, *flags, cwd=plain)
+    run(KEYMOAT_CC, *flags, f"--keymoat-rules={LIBRARY / 'vault.dl'}", cwd=hardened)
+    return plain, hardened
+
+
+def linked_to(folder):
+    return [f"-I{LIBRARY}", f"-L{folder}", "-lvault", f"-Wl,-rpath,{folder}"]
+
+
+def test_a_plain_program_finds_no_secret_of_the_librarys(folders, machine, probe, tmp_path):
+    source, runs = LIBRARY / "caller.c", []
+    for folder, where in zip(folders, [Native(), machine], strict=True):
+        program = tmp_path / folder.name
+        leaks.build(PLAIN_CC, source, linked_to(folder), probe, program)
+        runs.append(leaks.observe(where, program, source, program.with_suffix(".runs")))
+    leaks.assert_protected(*runs)
+    check_expectations(LIBRARY / "vault.c", folders[1] / "libvault.so.keymoat")
+
+
+def test_the_symbols_and_their_versions_stay(folders):
+    plain, hardened = (
+        run("nm", "-D", "--defined-only", "-j", folder / "libvault.so").stdout.split()
+        for folder in folders
+    )
+    assert "vault_new@@VAULT_1" in plain
+    assert hardened == [name for name in plain if name.startswith("vault_")]
+
+
+def test_any_function_takes_a_protected_pointer(folders, machine, tmp_path):
+    (tmp_path / "print.dl").write_text('emits("vault_print", $Arg(0)).')
+    flags = ["-xc", "-", "--keymoat-rules=print.dl", *linked_to(folders[1])]
+    run(KEYMOAT_CC, *flags, input=HARDENED_CALLER, cwd=tmp_path)
+    done = machine.run([tmp_path / "a.out"], tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "xxxx", "")
