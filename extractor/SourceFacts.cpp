@@ -108,7 +108,8 @@ public:
   }
 
 private:
-  /// A struct that is passed or returned by value shifts the IR's parameters, and then nothing is said.
+  /// A struct that is passed or returned by value shifts the IR's parameters, and then nothing is
+  /// said.
   void describeSignature(const DISubroutineType &Signature, const Function &F) {
     const DITypeRefArray Types = Signature.getTypeArray();
     if (Types.size() != F.arg_size() + 1 + F.isVarArg())

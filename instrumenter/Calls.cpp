@@ -160,8 +160,8 @@ Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label)
   Again->setCallingConv(F.getCallingConv());
   Again->setIsNoInline();
   Region->splitBasicBlock(End);
-  ReplaceInstWithInst(End, ReturnInst::Create(F.getContext(),
-                                              F.getReturnType()->isVoidTy() ? nullptr : Again));
+  ReplaceInstWithInst(
+      End, ReturnInst::Create(F.getContext(), F.getReturnType()->isVoidTy() ? nullptr : Again));
   return outline(Region, "stay_open", Label).takeError();
 }
 

@@ -57,7 +57,8 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
   return Pages;
 }
 
-/// The variable gives way to a thread-local pointer, to a block that the runtime makes on first use.
+/// The variable gives way to a thread-local pointer, to a block that the runtime makes on first
+/// use.
 void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
   Module &M = *Secret.getParent();
   IRBuilder<> Builder(M.getContext());
@@ -73,12 +74,12 @@ void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
       continue;
     auto *Phi = dyn_cast<PHINode>(User);
     Builder.SetInsertPoint(Phi ? Phi->getIncomingBlock(Access)->getTerminator() : User);
-    Value *Block = callRuntime(
-        Builder, "__keymoat_thread_variable", Builder.getPtrTy(),
-        {Builder.CreateThreadLocalAddress(Slot),
-         Builder.getInt64(M.getDataLayout().getTypeAllocSize(Secret.getValueType())),
-         Builder.getInt64(M.getDataLayout().getPreferredAlign(&Secret).value()), Initial,
-         Builder.getInt32(Label)});
+    Value *Block =
+        callRuntime(Builder, "__keymoat_thread_variable", Builder.getPtrTy(),
+                    {Builder.CreateThreadLocalAddress(Slot),
+                     Builder.getInt64(M.getDataLayout().getTypeAllocSize(Secret.getValueType())),
+                     Builder.getInt64(M.getDataLayout().getPreferredAlign(&Secret).value()),
+                     Initial, Builder.getInt32(Label)});
     auto *Address = dyn_cast<IntrinsicInst>(User);
     if (Address && Address->getIntrinsicID() == Intrinsic::threadlocal_address) {
       Address->replaceAllUsesWith(Block);

@@ -69,9 +69,8 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   G.each<PlanHook>([&](auto &R) {
     (R.when == "before" ? TargetOf(R).Before : TargetOf(R).After).insert({R.hook, R.position});
   });
-  G.each<PlanLoan>([&](auto &R) {
-    G.step(R.context, R.call).Targets[0].Loans.insert({R.buffer, R.length});
-  });
+  G.each<PlanLoan>(
+      [&](auto &R) { G.step(R.context, R.call).Targets[0].Loans.insert({R.buffer, R.length}); });
   G.each<PlanEntryGuard>([&](auto &R) {
     auto &[Label, Positions] = G.Result.EntryGuards[R.function];
     Label = R.label;

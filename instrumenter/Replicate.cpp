@@ -69,7 +69,8 @@ Function *plainCopy(Function &Original, DenseMap<Function *, Function *> &Known)
   Function *Copy = Known[&Original] = internalCopy(Original, ".plain", Copies);
   for (Instruction &I : instructions(*Copy))
     if (auto *Call = dyn_cast<CallBase>(&I))
-      if (auto *Callee = dyn_cast<Function>(Call->getCalledOperand()->stripPointerCastsAndAliases());
+      if (auto *Callee =
+              dyn_cast<Function>(Call->getCalledOperand()->stripPointerCastsAndAliases());
           Callee && !Callee->isDeclarationForLinker())
         Call->setCalledOperand(plainCopy(*Callee, Known));
   return Copy;

@@ -44,7 +44,8 @@ void relocateLocals(Marks &M);
 void restoreStacksAfterJumps(llvm::Function &F);
 
 /// `Labels` holds the secret globals of `M`.
-void relocateGlobals(llvm::Module &M, const llvm::MapVector<llvm::GlobalVariable *, int64_t> &Labels);
+void relocateGlobals(llvm::Module &M,
+                     const llvm::MapVector<llvm::GlobalVariable *, int64_t> &Labels);
 
 // Calls of runtime/abi.h.
 

@@ -1,6 +1,6 @@
 set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 
-add_library(runtime OBJECT allocators.c gates.S heap.c messages.c outside.c pages.c signals.c
+add_library(runtime OBJECT allocators.c gates.S heap.c imports.c messages.c outside.c pages.c signals.c
                            sort.c stacks.c start.c streams.c)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE)
 target_compile_options(runtime PRIVATE -O2 -fvisibility=hidden -fstack-clash-protection)

@@ -1,7 +1,7 @@
 // libc's allocation functions over the protected heap.
 //
-// Code that was not instrumented may free or resize a protected block, as `getline` and `fclose`
-// do. So `free`, `realloc` and `malloc_usable_size` are replaced for the whole process, and hand
+// Code that was not instrumented may free or resize a protected block, as `fclose` does.
+// So `free`, `realloc` and `malloc_usable_size` are replaced for the whole process, and hand
 // ordinary blocks on to whichever allocator is next.
 
 #include "runtime.h"
@@ -28,20 +28,26 @@ static void *next(void *_Atomic *known, const char *name) {
 
 static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
 
-REPLACES void free(void *block) {
+static void our_free(void *block) {
   if (keymoat_in_heap(block))
     keymoat_heap_free(block);
   else if (NEXT(free))
     NEXT(free)(block);
 }
 
-REPLACES void *realloc(void *block, size_t size) {
+static void *our_realloc(void *block, size_t size) {
   return keymoat_in_heap(block) ? __keymoat_realloc(block, size) : NEXT(realloc)(block, size);
 }
 
-REPLACES size_t malloc_usable_size(void *block) {
+static size_t our_usable_size(void *block) {
   return keymoat_in_heap(block) ? keymoat_heap_size(block) : NEXT(malloc_usable_size)(block);
 }
+
+REPLACE(free, our_free);
+REPLACE(realloc, our_realloc);
+REPLACE(malloc_usable_size, our_usable_size);
+
+bool keymoat_owns_free(void) { return dlsym(RTLD_DEFAULT, "free") == (void *)our_free; }
 
 void __keymoat_free(void *block) {
   if (keymoat_in_heap(block))
@@ -140,17 +146,29 @@ int __keymoat_asprintf_chk(char **text, int level, const char *format, ...) {
   return length;
 }
 
-// Once the line is protected, `realloc` keeps it so.
+static bool make_room(char **line, size_t *size, size_t needed) {
+  if (keymoat_in_heap(*line) && needed <= *size)
+    return true;
+  size_t wanted = *line && *size ? *size : FIRST_LINE_SIZE;
+  wanted *= needed > wanted ? 2 : 1;
+  char *larger = __keymoat_realloc(*size ? *line : NULL, wanted);
+  if (larger)
+    *line = larger, *size = wanted;
+  return larger;
+}
+
 ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream) {
-  if (!keymoat_in_heap(*line) || !*size) {
-    const size_t wanted = *line && *size ? *size : FIRST_LINE_SIZE;
-    char *protected = __keymoat_realloc(*size ? *line : NULL, wanted);
-    if (!protected)
-      return -1;
-    *line = protected;
-    *size = wanted;
-  }
-  return getdelim(line, size, delimiter, stream);
+  size_t length = 0;
+  bool has_room = false;
+  flockfile(stream);
+  for (int next = EOF; (has_room = make_room(line, size, length + 2)) &&
+                       (next != (uint8_t)delimiter) && (next = getc_unlocked(stream)) != EOF;)
+    (*line)[length++] = (char)next;
+  funlockfile(stream);
+  if (!has_room || !length)
+    return -1;
+  (*line)[length] = 0;
+  return (ssize_t)length;
 }
 
 ssize_t __keymoat_getline(char **line, size_t *size, FILE *stream) {

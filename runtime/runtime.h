@@ -12,8 +12,9 @@
 
 enum { PAGE = 4096 };
 
-// A function of libc that the runtime takes over, unless the program defines its own.
-#define REPLACES __attribute__((weak, visibility("default")))
+// Exports `ours` as libc's `name`, unless the program defines its own.
+#define REPLACE(name, ours)                                                                        \
+  extern __typeof__(name) name __attribute__((weak, alias(#ours), visibility("default"))) // NOLINT
 
 static inline uintptr_t round_up(uintptr_t size, uintptr_t unit) {
   return (size + unit - 1) & -unit;
@@ -62,7 +63,7 @@ struct thread {
   struct keymoat_stacks tops;
   char *stack; // The protected stack's lowest address.
   size_t stack_size;
-  bool stays_open; // The reverse gate does nothing.
+  bool stays_open;    // The reverse gate does nothing.
   char *locals_ready; // Protected locals may go down to here without a system call.
   bool holds_open;
   struct thread_variable *variables;
@@ -93,6 +94,14 @@ void keymoat_heap_free(void *block);
 size_t keymoat_heap_size(const void *block);
 // memcpy inside a gate.
 void keymoat_copy(void *to, const void *from, size_t size);
+
+// allocators.c: false if the process's `free` is another one, which protected blocks must not
+// reach.
+bool keymoat_owns_free(void);
+
+// imports.c
+
+void keymoat_take_over(const char *name, uintptr_t function);
 
 // signals.c and gates.S
 

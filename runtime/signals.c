@@ -6,6 +6,7 @@
 
 #include "runtime.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -35,7 +36,7 @@ static int install(int number, const struct sigaction *action) {
   return __sigaction(number, &ours, NULL);
 }
 
-REPLACES int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+static int our_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
   struct sigaction previous;
   if (__sigaction(number, NULL, &previous))
     return -1;
@@ -50,20 +51,29 @@ REPLACES int sigaction(int number, const struct sigaction *action, struct sigact
 
 static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags) {
   struct sigaction action = {.sa_handler = handler, .sa_flags = (int)flags}, old;
-  return sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
+  return our_sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
 }
 
-REPLACES sighandler_t signal(int number, sighandler_t handler) {
+static sighandler_t our_signal(int number, sighandler_t handler) {
   return set_handler(number, handler, SA_RESTART);
 }
 
 // What `signal` means in a strictly conforming program.
-REPLACES sighandler_t __sysv_signal(int number, sighandler_t handler) {
+static sighandler_t our_sysv_signal(int number, sighandler_t handler) {
   return set_handler(number, handler, SA_RESETHAND | SA_NODEFER);
 }
 
+REPLACE(sigaction, our_sigaction);
+REPLACE(signal, our_signal);
+REPLACE(__sysv_signal, our_sysv_signal);
+
 // Wraps the handlers that were installed before the runtime started, too.
 void keymoat_start_signals(void) {
+  if (dlsym(RTLD_DEFAULT, "sigaction") != (void *)our_sigaction) {
+    keymoat_take_over("sigaction", (uintptr_t)our_sigaction);
+    keymoat_take_over("signal", (uintptr_t)our_signal);
+    keymoat_take_over("__sysv_signal", (uintptr_t)our_sysv_signal);
+  }
   for (int number = 1; number < NSIG; number++) {
     struct sigaction action;
     if (__sigaction(number, NULL, &action) == 0 && action.sa_sigaction != keymoat_signal_entry &&

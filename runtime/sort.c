@@ -1,4 +1,5 @@
-// glibc's `qsort` merges through an ordinary heap block. This one is as stable, and uses a protected one.
+// glibc's `qsort` merges through an ordinary heap block. This one is as stable, and uses a
+// protected one.
 
 #include "runtime.h"
 

@@ -40,7 +40,9 @@ void __keymoat_protect_stream(FILE *stream) {
       move_buffer(stream, buffer, size);
     else if (!buffer || setvbuf(stream, buffer, isatty(fileno(stream)) ? _IOLBF : _IOFBF, size))
       keymoat_die("cannot protect a stream's buffer");
-    stream->_flags &= ~BUFFER_IS_USERS;
+    // Where `fclose` could not free the buffer, it stays behind, still protected.
+    stream->_flags =
+        (stream->_flags & ~BUFFER_IS_USERS) | (keymoat_owns_free() ? 0 : BUFFER_IS_USERS);
     errno = saved_errno;
   }
   funlockfile(stream);

@@ -53,7 +53,11 @@ def test_the_chain_from_the_tag(results, subject, lines):
 
 @pytest.mark.parametrize(
     ("subject", "reason"),
-    [("sealed", "mixed with a message"), ("banner", "no data flows"), ("main.c:15", "no data flows")],
+    [
+        ("sealed", "mixed with a message"),
+        ("banner", "no data flows"),
+        ("main.c:15", "no data flows"),
+    ],
 )
 def test_why_something_is_public(results, subject, reason):
     [line] = explain(results, subject).splitlines()

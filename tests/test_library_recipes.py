@@ -49,7 +49,9 @@ def test_a_plain_caller_finds_nothing_left(hardened, name, machine, probe, tmp_p
 def test_the_soname_and_symbols_are_the_plain_ones(hardened, name):
     def interface(flavour):
         library = hardened(name) / flavour / "lib" / f"lib{name}.so"
-        soname = [line for line in run("objdump", "-p", library).stdout.split("\n") if "SONAME" in line]
+        soname = [
+            line for line in run("objdump", "-p", library).stdout.split("\n") if "SONAME" in line
+        ]
         return soname + run("nm", "-D", "--defined-only", "-j", library).stdout.split()
 
     assert len(interface("plain")) > 40

@@ -42,7 +42,7 @@ def _question(subject: str) -> _Question:
 def _exists(facts: Path, is_asked: _Question) -> bool:
     if any(is_asked("", -1, row[0], row[1]) for row in read_facts(facts, "source_variable")):
         return True
-    files = dict(map(tuple, read_facts(facts, "source_file")))
+    files = {row[0]: row[1] for row in read_facts(facts, "source_file")}
     lines = {(file, line) for _, file, line in read_facts(facts, "source_line")}
     return any(is_asked(files[file], int(line), "", "") for file, line in lines)
 

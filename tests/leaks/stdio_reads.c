@@ -7,7 +7,7 @@ int main(int argc, char **argv) {
   char key[KEY_SIZE + 1], piece[9], *line = NULL; // expect: secret piece origin
   size_t size = 0;
 #pragma tainter cryptotag(key)
-  FILE *file = fopen(argv[1], "r"); // expect: secret file
+  FILE *file = fopen(argv[1], "r");  // expect: secret file
   FILE *other = fopen(argv[2], "r"); // expect: public
   if (fgetc(other) == EOF || !fgets(piece, sizeof piece, file))
     return 4;

@@ -1,4 +1,6 @@
 // An ordinary program that wipes its own copies of the key. Only the library is hardened.
+#include <signal.h>
+
 #include "case.h"
 #include "vault.h"
 
@@ -8,6 +10,9 @@ static void wipe(volatile uint8_t *data) {
 }
 
 static void update(uint8_t *key, size_t size) { key[size - 1]++; }
+
+static volatile sig_atomic_t ticks;
+static void on_tick(int number) { ticks++; }
 
 int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE], text[TEXT_SIZE];
@@ -25,6 +30,13 @@ int main(int argc, char **argv) {
   wipe(exported);
   vault_begin(&state, clone);
   vault_seal(&state, text, sizeof text);
+  signal(SIGALRM, on_tick);
+  ualarm(1000, 1000);
+  while (ticks < 20) {
+    vault_seal(&state, text, sizeof text);
+    vault_seal(&state, text, sizeof text);
+  }
+  ualarm(0, 0);
   checkpoint();
   return vault_print(text, sizeof text);
 }

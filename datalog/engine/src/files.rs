@@ -58,7 +58,8 @@ fn write_term(value: i32, of: Type, compounds: &[Compound]) -> String {
 }
 
 fn write(path: &Path, content: &str) {
-    fs::write(path, content).unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())));
+    fs::write(path, content)
+        .unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())));
 }
 
 fn read_row(line: &str, columns: &[Type]) -> Option<Row> {

@@ -70,7 +70,8 @@ pub fn rust(program: &Program, types: &Types, handed_on: &[String]) -> Result<St
     }
     let outputs = program.outputs.iter().map(|(name, place)| ("save", name, place));
     let tables = program.relations.iter().filter(|(name, ..)| handed_on.contains(name));
-    for (how, name, place) in outputs.chain(tables.map(|(name, _, place)| ("hand_on", name, place))) {
+    for (how, name, place) in outputs.chain(tables.map(|(name, _, place)| ("hand_on", name, place)))
+    {
         let columns = types.relation(name, place)?;
         let row = tuple(columns.len(), |index| format!("row.{index}"));
         let rows = format!("program.r_{name}.iter().map(|row| vec![{row}]).collect()");
