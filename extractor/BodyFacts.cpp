@@ -34,6 +34,8 @@ public:
   bool visitAllocaInst(AllocaInst &I) {
     const std::optional<TypeSize> Size = I.getAllocationSize(Layout);
     Out.add(schema::StackAllocation{Out.Ids[I], Size ? bounded(*Size) : NoBound});
+    if (holdsStructs(I.getAllocatedType()))
+      Out.add(schema::HasFields{Out.Ids[I]});
     return describeOperands(I, I.operands());
   }
 
@@ -119,9 +121,7 @@ private:
         Type *Element = Step.getIndexedType();
         const int64_t Stride = bounded(Layout.getTypeAllocSize(Element));
         const int64_t Count = Index ? clamped(Index->getSExtValue()) : 0;
-        while (Element->isArrayTy())
-          Element = Element->getArrayElementType();
-        if (!Element->isStructTy())
+        if (!holdsStructs(Element))
           Out.add(schema::ScalarStep{Out.Ids[I], clamped(Count * Stride)});
         else if (Index && Step == gep_type_begin(I))
           Out.add(schema::StructStep{Out.Ids[I], Count, Stride});

@@ -25,6 +25,13 @@ inline int64_t bounded(uint64_t Size) {
   return static_cast<int64_t>(std::min<uint64_t>(Size, NoBound));
 }
 
+/// Whether `T` is a struct, or an array of them.
+inline bool holdsStructs(const llvm::Type *T) {
+  while (T->isArrayTy())
+    T = T->getArrayElementType();
+  return T->isStructTy();
+}
+
 /// The size of a field. A last one that is an array of at most one element has no bound.
 int64_t fieldSize(llvm::StructType &Struct, unsigned Field, const llvm::DataLayout &Layout);
 

@@ -16,12 +16,6 @@ struct Part {
   bool Exact = true;
 };
 
-bool holdsStructs(Type *T) {
-  while (T->isArrayTy())
-    T = T->getArrayElementType();
-  return T->isStructTy();
-}
-
 /// The part of a variable of type `T` at a byte offset. A pointer to a struct may also be one to
 /// its first field, so that gives the outermost part; a scalar's place gives the innermost.
 Part partAt(Type *T, uint64_t Offset, bool Innermost, const DataLayout &Layout) {
@@ -106,6 +100,8 @@ void describeFunction(const Function &F, Id Unit, Facts &Out) {
 void describeVariable(const GlobalVariable &G, Id Unit, Facts &Out) {
   const Id Number = Out.Ids[G];
   Out.add(schema::GlobalVariable{Number, G.getName(), Unit});
+  if (holdsStructs(G.getValueType()))
+    Out.add(schema::HasFields{Number});
   if (G.isConstant())
     Out.add(schema::GlobalTrait{Number, "constant"});
   if (G.isThreadLocal())

@@ -2,7 +2,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
-#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Object/IRObjectFile.h"
@@ -47,7 +47,8 @@ Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Contex
   }
   std::string Complaints;
   raw_string_ostream Out(Complaints);
-  if (verifyModule(*M, &Out))
+  // The reader has already verified a module that has debug information.
+  if (!getDebugMetadataVersionFromModule(*M) && verifyModule(*M, &Out))
     return createStringError(
         Path + ": error: invalid LLVM IR: " + StringRef(Complaints).split('\n').first);
   M->setIsNewDbgInfoFormat(true);

@@ -55,6 +55,7 @@ class Target:
                 cause = f"the install commands put nothing in $DESTDIR{self.recipe.prefix}"
                 raise fail(cause, self.recipe.path)
             shutil.copytree(installed, draft / flavour, symlinks=True)
+            shutil.copymode(self.directory, draft / flavour)
             remove(self.directory / flavour)
             (draft / flavour).rename(self.directory / flavour)
 
