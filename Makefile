@@ -11,7 +11,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 VENV := build/venv/bin
 NATIVE := build/lib/keymoat
 CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir=build/cargo
-C_FILES = $(shell find extractor instrumenter runtime tests -name '*.[ch]' -o -name '*.cpp')
+C_FILES = $(shell find examples extractor instrumenter runtime tests -name '*.[ch]' -o -name '*.cpp')
+# The programs in tests/callers need headers that only their recipes download.
+SELF_CONTAINED = $(filter-out tests/callers/%,$(filter examples/%.c tests/%.c,$(C_FILES)))
 
 # The shell reads the user's values from the environment, so that they stay text.
 $(foreach name,TARGET SOURCE ENGINE,$(eval override export $(name) := $$(value $(name))))
@@ -75,10 +77,10 @@ lint: build build/venv/develop.done
 	clang-format-19 --dry-run --Werror $(C_FILES)
 	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
 	cargo clippy $(CARGO) --features=translate -- -D warnings
-	printf '%s\n' $(filter-out tests/% %.h,$(C_FILES)) | \
+	printf '%s\n' $(filter-out examples/% tests/% %.h,$(C_FILES)) | \
 	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
-	clang-tidy-19 --quiet $(filter tests/%.c,$(C_FILES)) -- -fno-caret-diagnostics \
-	  -Iruntime/include -Itests/support -maes -w
+	clang-tidy-19 --quiet $(SELF_CONTAINED) -- -fno-caret-diagnostics \
+	  -Iruntime/include -Itests/support -maes -w 2>/dev/null
 
 format: build/venv/develop.done
 	$(VENV)/ruff check --quiet --fix-only

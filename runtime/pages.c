@@ -57,21 +57,21 @@ static void keep_out_of_swap(struct span span) {
                 "raise the limit (ulimit -l)", NULL);
 }
 
-static void cut_out(char *start, char *end) {
+static void cut_out(struct span gap) {
   for (size_t i = span_count; i-- > 0;) {
     const struct span old = spans[i];
-    if (old.end <= start || end <= old.start)
+    if (old.end <= gap.start || gap.end <= old.start)
       continue;
     spans[i] = spans[--span_count];
-    if (old.start < start)
-      spans[span_count++] = (struct span){old.start, start, old.permissions};
-    if (end < old.end && span_count < MOST_SPANS)
-      spans[span_count++] = (struct span){end, old.end, old.permissions};
+    if (old.start < gap.start)
+      spans[span_count++] = (struct span){old.start, gap.start, old.permissions};
+    if (gap.end < old.end && span_count < MOST_SPANS)
+      spans[span_count++] = (struct span){gap.end, old.end, old.permissions};
   }
 }
 
 static void record(struct span new) {
-  cut_out(new.start, new.end);
+  cut_out(new);
   for (struct span *old = spans; old < spans + span_count; old++) {
     if (old->permissions == new.permissions && old->end == new.start) {
       old->end = new.end;
@@ -106,7 +106,7 @@ bool keymoat_protect_pages(void *start, size_t size, int permissions) {
 void keymoat_forget_pages(void *start, size_t size) {
   lock();
   changes++;
-  cut_out(start, (char *)start + round_up(size, PAGE));
+  cut_out((struct span){start, (char *)start + round_up(size, PAGE), PROT_NONE});
   changes++;
   unlock();
 }

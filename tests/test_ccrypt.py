@@ -44,7 +44,7 @@ def test_its_own_suite_passes(results, machine, folder):
     script = """
         ln -s "$HARDENED" ccrypt
         cd check
-        export CHECK_CCRYPT=../ccrypt srcdir=. TEMPDIR=.
+        export CHECK_CCRYPT=../ccrypt srcdir=. TEMPDIR="${TMPDIR:-.}"
         sh ccrypt-check.sh
         sh length-check.sh"""
     assert shell(machine, results, folder, script).stderr.count("test succeeded") == 2

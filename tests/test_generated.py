@@ -10,18 +10,20 @@ import pytest
 
 from support import leaks
 from support.generator import generate
-from support.machines import Native
+from support.machines import Native, has_protection_keys
 from support.tools import KEYMOAT_CC, PLAIN_CC
 
 SEEDS = range(*map(int, os.environ.get("KEYMOAT_TEST_SEEDS", "0:36").split(":")))
+# Emulation is too slow for so many.
+FAST = Native(KEYMOAT_BACKEND="pkey" if has_protection_keys() else "mprotect")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_generated_program(seed, with_keys, probe, tmp_path):
+def test_a_generated_program(seed, probe, tmp_path):
     source = tmp_path / "program.c"
     source.write_text(generate(seed))
     runs = []
-    for name, compiler, machine in ("plain", PLAIN_CC, Native()), ("ours", KEYMOAT_CC, with_keys):
+    for name, compiler, machine in ("plain", PLAIN_CC, Native()), ("ours", KEYMOAT_CC, FAST):
         leaks.build(compiler, source, [f"-O{seed % 3}"], probe, tmp_path / name)
         runs.append(leaks.observe(machine, tmp_path / name, source, tmp_path / f"{name}.runs"))
     leaks.assert_protected(*runs)

@@ -42,7 +42,7 @@ def shared(prefix, name):
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_plain_caller_finds_nothing_left(hardened, name, machine, probe, tmp_path):
     builds = [(PLAIN_CC, shared(hardened(name) / each, name)) for each in ("plain", "hardened")]
-    compare(TESTS / "library" / CALLERS[name], builds, machine, probe, tmp_path)
+    compare(TESTS / "callers" / CALLERS[name], builds, machine, probe, tmp_path)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -70,4 +70,4 @@ def test_libsodiums_archive_links_into_a_whole_program(hardened, machine, probe,
     prefix = hardened("sodium") / "hardened"
     whole = [f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
     builds = [(PLAIN_CC, shared(hardened("sodium") / "plain", "sodium")), (KEYMOAT_CC, whole)]
-    compare(TESTS / "library" / "secretstream.c", builds, machine, probe, tmp_path)
+    compare(TESTS / "callers" / "secretstream.c", builds, machine, probe, tmp_path)

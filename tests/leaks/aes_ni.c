@@ -11,7 +11,7 @@ static __m128i next_key(__m128i key, __m128i assist) {
 }
 
 #define NEXT(i, constant)                                                                          \
-  keys[i] = next_key(keys[i - 1], _mm_aeskeygenassist_si128(keys[i - 1], constant))
+  keys[i] = next_key(keys[(i) - 1], _mm_aeskeygenassist_si128(keys[(i) - 1], constant))
 
 int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE], plaintext[TEXT_SIZE];

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from .tools import SUPPORT, directives, flags_of, run
 
 PAGE = 4096
+RUN_NAMES = "abcdefghijkl"
 MESSAGE = random.Random("message").randbytes(64)
 KEYS = [random.Random(f"key {number}").randbytes(32) for number in range(6)]
 
@@ -53,20 +54,18 @@ def observe(machine, program, source, folder):
     as_hex = directives(source, "key") == ["hex"]
     keys = [key.hex().encode() + b"\n" if as_hex else key for key in KEYS[:3] * 2 + KEYS[3:] * 2]
     (folder / "message").write_bytes(MESSAGE)
-    script = []
-    for number, key in enumerate(keys):
-        (folder / f"key{number}").write_bytes(key)
-        script += [
-            f"cp key{number} key",
-            f"PROBE_DUMP=dump setarch -R {shlex.quote(str(program))} key message <key >out{number}",
-            f"mv dump dump{number}",
-        ]
-    done = machine.run(["sh", "-ec", "\n".join(script)], folder)
+    # A guest is slow to start a process and to write to the host, so this does little of either.
+    script = ["kept=$(mktemp -d)"]
+    for name, key in zip(RUN_NAMES, keys, strict=True):
+        (folder / f"{name}.key").write_bytes(key)
+        command = f"{shlex.quote(str(program))} /proc/self/fd/9 message 9<{name}.key <{name}.key"
+        script.append(f'PROBE_DUMP="$kept/{name}.dump" {command} >"$kept/{name}.out"')
+    script += ['cp "$kept"/* .', 'rm -r "$kept"']
+    done = machine.run(["setarch", "-R", "sh", "-ec", "\n".join(script)], folder)
     assert done.returncode == 0, done.stderr
     runs = []
-    for number, key in enumerate(keys):
-        dump = folder / f"dump{number}"
-        output = (folder / f"out{number}").read_bytes()
+    for name, key in zip(RUN_NAMES, keys, strict=True):
+        dump, output = folder / f"{name}.dump", (folder / f"{name}.out").read_bytes()
         runs.append(Run(key, output, read_checkpoints(dump.read_bytes())))
         dump.unlink()
     return runs

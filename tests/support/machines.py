@@ -47,7 +47,7 @@ class Guest:
                 shutil.which("qemu-system-x86_64"),
                 *shlex.split("-accel tcg -cpu max -m 1024 -nodefaults -nic none -display none"),
                 *["-no-reboot", "-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"],
-                *["-append", "console=ttyS0 quiet panic=-1"],
+                *["-append", "console=ttyS0 quiet panic=-1 transparent_hugepage=never"],
                 *["-virtfs", f"{share},mount_tag=host,path=/,readonly=on"],
                 *["-virtfs", f"{share},mount_tag=work,path={folder}"],
                 *["-serial", f"file:{self.mailbox / 'console'}"],
@@ -68,7 +68,8 @@ class Guest:
     def run(self, command, cwd, **environment):
         variables = [f"{k}={v}" for k, v in {**self.environment, **environment}.items()]
         words = shlex.join(["env", "-C", str(cwd), *variables, *map(str, command)])
-        (self.mailbox / "script").write_text(f"exec {words}\n")
+        mailbox = shlex.quote(str(self.mailbox))
+        (self.mailbox / "script").write_text(f"exec {words} >{mailbox}/out 2>{mailbox}/err\n")
         self.line.sendall(b"go\n")
         status = self._reply()
         out, err = ((self.mailbox / name).read_text(errors="replace") for name in ("out", "err"))

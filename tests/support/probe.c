@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { PAGE = 4096, STACK_SIZE = 1 << 16 };
@@ -21,6 +22,7 @@ static int dump = -1, filter[2];
 
 __attribute__((constructor)) static void open_dump(void) {
   const char *path = getenv("PROBE_DUMP");
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // Huge pages would make dumps huge.
   if (path && pipe2(filter, O_CLOEXEC) == 0)
     dump = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 }
