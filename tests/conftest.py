@@ -5,6 +5,10 @@ import pytest
 from support.machines import Guest, Native, has_protection_keys
 from support.tools import PLAIN_CC, SUPPORT, run
 
+# The builds that tests start must not inherit the settings of `make test`.
+for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL":
+    os.environ.pop(name, None)
+
 
 @pytest.fixture(scope="session")
 def with_keys(tmp_path_factory):

@@ -176,7 +176,7 @@ def test_an_instruction_that_c_does_not_have(tmp_path):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ([KEYMOAT, "harden", "nonesuch"], "unknown target 'nonesuch'; the targets are ccrypt"),
+        ([KEYMOAT, "harden", "nonesuch"], "unknown target 'nonesuch'; the targets are ccrypt, "),
         ([KEYMOAT, "harden", "ccrypt", "--source", "main.c"], "main.c: error: bad checksum"),
         ([KEYMOAT, "harden", "ccrypt", "--source", "gone"], "gone: error: No such file"),
         ([KEYMOAT, "analyze", "main.c"], "name a folder for the results with -o"),

@@ -27,8 +27,7 @@ def assert_hardened(program):
 
 
 def with_compiler_on_path():
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")}
-    return environment | {"PATH": f"{KEYMOAT_CC.parent}:{os.environ['PATH']}"}
+    return os.environ | {"PATH": f"{KEYMOAT_CC.parent}:{os.environ['PATH']}"}
 
 
 def test_the_example_project_leaks_when_plain(project):

@@ -1,11 +1,12 @@
 """Both engines derive the same relations."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from support.engines import assert_engines_agree, needs_souffle
-from support.tools import KEYMOAT, analyze, programs, refusal, run
+from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 
 
 @needs_souffle
@@ -14,7 +15,8 @@ from support.tools import KEYMOAT, analyze, programs, refusal, run
 )
 def test_the_engines_agree(source, tmp_path):
     analyze(source, tmp_path / "results")
-    assert_engines_agree(tmp_path / "results", tmp_path)
+    rules = [Path(flag.partition("=")[2]) for flag in flags_of(source) if "-rules=" in flag]
+    assert_engines_agree(tmp_path / "results", tmp_path, rules)
 
 
 @needs_souffle

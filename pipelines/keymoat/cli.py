@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import click
 
@@ -35,11 +36,23 @@ def _analysis_options(command: _Command) -> _Command:
     return command
 
 
-def _request(
-    tags: tuple[Path, ...], rules: tuple[Path, ...], engine: str, allow_unmodelled: bool
-) -> Request:
-    side_tags = [tag for path in tags for tag in read_tags(path)]
-    return Request(side_tags, list(rules), engine, allow_unmodelled)
+class _Options(TypedDict):
+    source: Path | None
+    out: Path
+    tags: tuple[Path, ...]
+    rules: tuple[Path, ...]
+    engine: str
+    allow_unmodelled: bool
+
+
+def _request(options: _Options) -> Request:
+    tags = [tag for path in options["tags"] for tag in read_tags(path)]
+    return Request(tags, list(options["rules"]), options["engine"], options["allow_unmodelled"])
+
+
+def _target(name: str, options: _Options, directory: Path | None = None) -> Target:
+    recipe = read_recipe(name)
+    return Target(recipe, directory or options["out"] / recipe.name, options["source"])
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -53,25 +66,15 @@ def main() -> None:
 @click.option("-o", "--output", type=_PATH, help="The folder for the results.")
 @click.option("--cflags", default="", help="Compiler flags for .c FILEs.")
 @_analysis_options
-def analyze(  # noqa: PLR0913
-    *,
-    inputs: tuple[str, ...],
-    output: Path | None,
-    cflags: str,
-    source: Path | None,
-    out: Path,
-    tags: tuple[Path, ...],
-    rules: tuple[Path, ...],
-    engine: str,
-    allow_unmodelled: bool,
+def analyze(
+    inputs: tuple[str, ...], output: Path | None, cflags: str, **options: Unpack[_Options]
 ) -> None:
     """Analyse a recipe's TARGET, or .c, .ll and .bc FILEs."""
 
     def run() -> None:
-        request = _request(tags, rules, engine, allow_unmodelled)
+        request = _request(options)
         if len(inputs) == 1 and not inputs[0].endswith(SUFFIXES):
-            recipe = read_recipe(inputs[0])
-            target = Target(recipe, output or out / recipe.name, source)
+            target = _target(inputs[0], options, output)
             with locked(target.work):
                 target.analyze(request)
             results = Results(target.directory)
@@ -94,23 +97,13 @@ def _split(flags: str) -> list[str]:
 @main.command()
 @click.argument("name", metavar="TARGET")
 @_analysis_options
-def harden(  # noqa: PLR0913
-    *,
-    name: str,
-    source: Path | None,
-    out: Path,
-    tags: tuple[Path, ...],
-    rules: tuple[Path, ...],
-    engine: str,
-    allow_unmodelled: bool,
-) -> None:
+def harden(name: str, **options: Unpack[_Options]) -> None:
     """Build a recipe's TARGET plain and hardened, and check the result."""
 
     def run() -> None:
-        recipe = read_recipe(name)
-        target = Target(recipe, out / recipe.name, source)
+        target = _target(name, options)
         with locked(target.work):
-            target.harden(_request(tags, rules, engine, allow_unmodelled))
+            target.harden(_request(options))
         click.echo(Results(target.directory).describe())
         click.echo(f"the hardened build is in {target.directory / 'hardened'}")
 

@@ -90,7 +90,7 @@ def read_document(path: Path) -> Table:
         where = re.search(r"at line (\d+)", str(error))
         line = int(where[1]) if where else len(text.splitlines())
         raise fail(f"not valid TOML: {error}", f"{path}:{line}") from None
-    if (version := document.entries.get("version", FORMAT)) != FORMAT:
+    if (version := document.entries.get("version", FORMAT)) not in (FORMAT, str(FORMAT)):
         cause = f"this file is in format {version!r}, and this keymoat reads format {FORMAT}"
         raise document.error(cause, "version")
     return document

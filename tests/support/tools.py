@@ -47,7 +47,9 @@ def directives(source, name):
 
 
 def flags_of(source):
-    return " ".join(directives(source, "flags")).replace("@", str(source.parent) + "/").split()
+    """`@` stands for the file's own folder."""
+    words = " ".join(directives(source, "flags")).split()
+    return [word.replace("@", f"{source.parent}/") for word in words]
 
 
 def programs(folder):
