@@ -18,7 +18,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from support.generator import generate  # noqa: E402
 
-ROUNDS = 7
+ROUNDS = 5
 STAGES = ("extract", "analyze", "instrument")
 
 
@@ -36,7 +36,7 @@ def measure(arguments: list[str], results: Path) -> dict[str, float]:
 
 def main(targets: list[str], folder: Path) -> None:
     cases = {name: ([name], ROOT / "out" / name) for name in targets}
-    for groups in 100, 1000:
+    for groups in 50, 500:
         source = folder / f"{groups}.c"
         source.write_text(generate(1, groups), encoding="utf-8")
         arguments = [str(source), f"--cflags=-I'{ROOT / 'tests/support'}'"]
