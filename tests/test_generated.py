@@ -22,9 +22,6 @@ FAST = Native(KEYMOAT_BACKEND="pkey" if has_protection_keys() else "mprotect")
 def test_a_generated_program(seed, probe, tmp_path):
     source = tmp_path / "program.c"
     source.write_text(generate(seed))
-    runs = []
-    for name, compiler, machine in ("plain", PLAIN_CC, Native()), ("ours", KEYMOAT_CC, FAST):
-        leaks.build(compiler, source, [f"-O{seed % 3}"], probe, tmp_path / name)
-        runs.append(leaks.observe(machine, tmp_path / name, source, tmp_path / f"{name}.runs"))
-    leaks.assert_protected(*runs)
+    builds = [(compiler, [f"-O{seed % 3}"]) for compiler in (PLAIN_CC, KEYMOAT_CC)]
+    leaks.compare(source, builds, FAST, probe, tmp_path)
     shutil.rmtree(tmp_path)

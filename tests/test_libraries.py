@@ -4,7 +4,6 @@ import pytest
 
 from support import leaks
 from support.expectations import check_expectations
-from support.machines import Native
 from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, run
 
 pytestmark = pytest.mark.xdist_group("libraries")
@@ -37,12 +36,8 @@ def linked_to(folder):
 
 
 def test_a_plain_program_finds_no_secret_of_the_librarys(folders, machine, probe, tmp_path):
-    source, runs = LIBRARY / "caller.c", []
-    for folder, where in zip(folders, [Native(), machine], strict=True):
-        program = tmp_path / folder.name
-        leaks.build(PLAIN_CC, source, linked_to(folder), probe, program)
-        runs.append(leaks.observe(where, program, source, program.with_suffix(".runs")))
-    leaks.assert_protected(*runs)
+    builds = [(PLAIN_CC, linked_to(folder)) for folder in folders]
+    leaks.compare(LIBRARY / "caller.c", builds, machine, probe, tmp_path)
     check_expectations(LIBRARY / "vault.c", folders[1] / "libvault.so.keymoat")
 
 

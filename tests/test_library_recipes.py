@@ -6,7 +6,6 @@ import pytest
 
 from support import leaks
 from support.engines import assert_engines_agree, needs_souffle
-from support.machines import Native
 from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, TESTS, run
 
 HYDROGEN = [pytest.mark.xdist_group("hydrogen")]
@@ -26,23 +25,20 @@ def hardened(tmp_path_factory):
     return harden
 
 
-def compare(source, builds, machine, probe, folder):
-    """`builds` has the compiler and flags of the plain build, then those of the hardened one."""
-    runs = []
-    for name, where, (compiler, flags) in zip("ab", [Native(), machine], builds, strict=True):
-        leaks.build(compiler, source, ["-O2", *flags], probe, folder / name)
-        runs.append(leaks.observe(where, folder / name, source, folder / f"{name}.runs"))
-    leaks.assert_protected(*runs)
-
-
 def shared(prefix, name):
-    return [f"-I{prefix}/include", f"-L{prefix}/lib", f"-l{name}", f"-Wl,-rpath,{prefix}/lib"]
+    return [
+        "-O2",
+        f"-I{prefix}/include",
+        f"-L{prefix}/lib",
+        f"-l{name}",
+        f"-Wl,-rpath,{prefix}/lib",
+    ]
 
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_plain_caller_finds_nothing_left(hardened, name, machine, probe, tmp_path):
     builds = [(PLAIN_CC, shared(hardened(name) / each, name)) for each in ("plain", "hardened")]
-    compare(TESTS / "callers" / CALLERS[name], builds, machine, probe, tmp_path)
+    leaks.compare(TESTS / "callers" / CALLERS[name], builds, machine, probe, tmp_path)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -68,6 +64,6 @@ def test_the_engines_agree_on_it(hardened, name, tmp_path):
 @pytest.mark.xdist_group("sodium")
 def test_libsodiums_archive_links_into_a_whole_program(hardened, machine, probe, tmp_path):
     prefix = hardened("sodium") / "hardened"
-    whole = [f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
+    whole = ["-O2", f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
     builds = [(PLAIN_CC, shared(hardened("sodium") / "plain", "sodium")), (KEYMOAT_CC, whole)]
-    compare(TESTS / "callers" / "secretstream.c", builds, machine, probe, tmp_path)
+    leaks.compare(TESTS / "callers" / "secretstream.c", builds, machine, probe, tmp_path)

@@ -9,6 +9,7 @@ import random
 import shlex
 from dataclasses import dataclass
 
+from .machines import Native
 from .tools import SUPPORT, directives, flags_of, run
 
 PAGE = 4096
@@ -108,3 +109,12 @@ def assert_protected(plain, hardened):
     assert leaked(hardened) == set()
     for name, data in ("message", MESSAGE), ("output", plain[0].output):
         assert hardened[0].shows(data) or not plain[0].shows(data), f"the {name} was protected"
+
+
+def compare(source, builds, machine, probe, folder):
+    """`builds` has the compiler and flags of the plain build, then those of the hardened one."""
+    runs = []
+    for name, where, (compiler, flags) in zip("ab", [Native(), machine], builds, strict=True):
+        build(compiler, source, flags, probe, folder / name)
+        runs.append(observe(where, folder / name, source, folder / f"{name}.runs"))
+    assert_protected(*runs)
