@@ -4,6 +4,7 @@
 #include "Modules.h"
 
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/PostDominators.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
@@ -73,8 +74,6 @@ public:
     for (const Use &Argument : I.args())
       if (I.isByValArgument(Argument.getOperandNo()))
         Out.add(schema::ByValueArgument{Call, Argument.getOperandNo()});
-    if (I.isMustTailCall())
-      Out.add(schema::InstructionTrait{Call, "must_tail"});
     return describeOperands(I, I.args());
   }
 
@@ -167,6 +166,22 @@ private:
   Facts &Out;
 };
 
+void describeDominance(Function &F, const DominatorTree &Dominators, const LoopInfo &Loops,
+                       Facts &Out) {
+  const PostDominatorTree PostDominators(F);
+  Dominators.updateDFSNumbers();
+  PostDominators.updateDFSNumbers();
+  for (const BasicBlock &Block : F) {
+    const DomTreeNode *Nodes[] = {Dominators.getNode(&Block), PostDominators.getNode(&Block)};
+    for (const Instruction &I : Block)
+      if (isa<CallBase>(I) || I.mayReadOrWriteMemory() ||
+          (&I == &Block.front() && Loops.isLoopHeader(&Block)))
+        for (const int64_t Tree : {0, 1})
+          if (const DomTreeNode *Node = Nodes[Tree])
+            Out.add(schema::Dominance{Out.Ids[I], Tree, Node->getDFSNumIn(), Node->getDFSNumOut()});
+  }
+}
+
 } // namespace
 
 Error describeBody(Function &F, Id Unit, Facts &Out) {
@@ -184,6 +199,7 @@ Error describeBody(Function &F, Id Unit, Facts &Out) {
   auto LoopId = [&](const Loop *L) { return L ? Out.Ids[L->getHeader()->front()] : 0; };
   for (const Loop *L : Loops.getLoopsInPreorder())
     Out.add(schema::LoopParent{LoopId(L), LoopId(L->getParentLoop())});
+  describeDominance(F, Dominators, Loops, Out);
 
   Describer Details(F, Unit, Out);
   for (Instruction &I : instructions(F)) {

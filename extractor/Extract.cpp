@@ -12,9 +12,10 @@ using namespace keymoat;
 static Error extract(ArrayRef<char *> Arguments) {
   if (Arguments.size() < 4 || Arguments.size() % 3 != 1)
     return createStringError("usage: keymoat-extract FACTS_DIR (NAME KIND BITCODE)...");
-  LLVMContext Context;
+  // Never freed: taking the modules apart would cost a fifth of the run.
+  static auto &Context = *new LLVMContext;
+  static auto &Units = *new std::vector<std::unique_ptr<Module>>;
   Facts Out;
-  std::vector<std::unique_ptr<Module>> Units;
   for (size_t At = 1; At < Arguments.size(); At += 3) {
     if (Error Failure = readModule(Arguments[At + 2], Context).moveInto(Units.emplace_back()))
       return Failure;

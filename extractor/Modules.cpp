@@ -23,12 +23,14 @@ bool goesThroughPointer(const CallBase &Call) {
          !isa<Function>(Call.getCalledOperand()->stripPointerCastsAndAliases());
 }
 
-Error errorAt(const Instruction &I, const Twine &Cause) {
+std::string placeOf(const Instruction &I) {
   if (const DILocation *Place = I.getDebugLoc())
-    return createStringError(Place->getFilename() + ":" + Twine(Place->getLine()) +
-                             ": error: " + Cause);
-  return createStringError(I.getModule()->getSourceFileName() + ": error: in '" +
-                           I.getFunction()->getName() + "': " + Cause);
+    return (Place->getFilename() + ":" + Twine(Place->getLine())).str();
+  return (I.getModule()->getSourceFileName() + ", in '" + I.getFunction()->getName() + "'").str();
+}
+
+Error errorAt(const Instruction &I, const Twine &Cause) {
+  return createStringError(placeOf(I) + ": error: " + Cause);
 }
 
 Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Context) {

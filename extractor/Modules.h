@@ -25,7 +25,8 @@ bool isTag(const llvm::Instruction &I);
 /// Unlike `isIndirectCall`, this holds for a call of an ifunc too.
 bool goesThroughPointer(const llvm::CallBase &Call);
 
-/// An error that starts with the source line of `I`.
+/// The source line of `I`, and an error that starts with it.
+std::string placeOf(const llvm::Instruction &I);
 llvm::Error errorAt(const llvm::Instruction &I, const llvm::Twine &Cause);
 
 /// Reads and verifies bitcode, textual IR, or the bitcode in an envelope.

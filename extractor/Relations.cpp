@@ -5,16 +5,23 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 
+#include <charconv>
+
 using namespace llvm;
 
 namespace keymoat {
 
 void RelationWriter::append(std::string &Text, int64_t Number) {
-  Text += std::to_string(Number);
-  Text += '\t';
+  std::array<char, 24> Digits{};
+  char *End = std::to_chars(Digits.begin(), Digits.end(), Number).ptr;
+  *End++ = '\t';
+  Text.append(Digits.data(), End - Digits.data());
 }
 
 void RelationWriter::append(std::string &Text, StringRef Symbol) {
+  const StringRef Plain = Symbol.take_while([](char C) { return isPrint(C) && C != '\\'; });
+  Text += Plain;
+  Symbol = Symbol.drop_front(Plain.size());
   while (!Symbol.empty()) {
     const uint8_t First = Symbol.front();
     const bool IsText = First >= ' ' && First != 0x7f &&

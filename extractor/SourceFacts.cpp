@@ -7,6 +7,7 @@
 #include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DebugProgramInstruction.h"
+#include "llvm/Support/Path.h"
 
 using namespace llvm;
 
@@ -125,11 +126,17 @@ private:
     }
   }
 
-  void describePlace(const Value &V, StringRef Name, StringRef Path, unsigned Line) {
+  Id fileNumber(StringRef Path) {
     const auto [File, IsNew] = Out.SourceFiles.try_emplace(Path, Out.SourceFiles.size());
-    if (IsNew)
+    if (IsNew) {
       Out.add(schema::SourceFile{File->second, Path});
-    Out.add(schema::SourceLine{Out.Ids[V], File->second, Line});
+      Out.add(schema::BaseName{File->second, sys::path::filename(Path)});
+    }
+    return File->second;
+  }
+
+  void describePlace(const Value &V, StringRef Name, StringRef Path, unsigned Line) {
+    Out.add(schema::SourceLine{Out.Ids[V], fileNumber(Path), Line});
     if (!Name.empty())
       Out.add(schema::SourceName{Out.Ids[V], Name});
   }

@@ -1,5 +1,5 @@
-add_executable(keymoat-instrument Instrument.cpp Calls.cpp Gates.cpp Globals.cpp Locals.cpp
-                                  Outline.cpp Plan.cpp Replicate.cpp)
+add_executable(keymoat-instrument Instrument.cpp Calls.cpp Entries.cpp Gates.cpp Globals.cpp
+                                  Locals.cpp Outline.cpp Plan.cpp Replicate.cpp Unwinding.cpp)
 target_link_libraries(keymoat-instrument ir)
 
 add_library(substitute MODULE Substitute.cpp)

@@ -3,7 +3,6 @@
 #include "Modules.h"
 #include "Rewrite.h"
 
-#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 using namespace llvm;
@@ -105,7 +104,7 @@ void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   const StringRef FallbackSide = Fallback.Side == "open" ? "open" : "closed";
   const bool ChoiceIsOpen = M.Open.contains(&Call);
   for (const auto &[Number, T] : S.Targets) {
-    if (Number == 0 || (Fallback.Loans.empty() && fallbackServes(T, FallbackSide, M)))
+    if (Number == 0 || isa<InvokeInst>(Call) || (Fallback.Loans.empty() && fallbackServes(T, FallbackSide, M)))
       continue;
     // A function of libc may have been named in another unit.
     auto *Known = Ids.find<Function>(Number);
@@ -135,34 +134,6 @@ void redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M)
     return expand(Call, S, Ids, M);
   for (const Target &T : make_second_range(S.Targets))
     aim(Call, T, M);
-}
-
-Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label) {
-  BasicBlock &Entry = F.getEntryBlock();
-  for (Instruction &I : make_early_inc_range(Entry))
-    if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
-      Local->moveBefore(&Entry.front());
-  IRBuilder<> Builder(&Entry, Entry.getFirstNonPHIOrDbgOrAlloca());
-  if (DISubprogram *Source = F.getSubprogram())
-    Builder.SetCurrentDebugLocation(DILocation::get(F.getContext(), Source->getLine(), 0, Source));
-  Value *Holds = Builder.getInt32(0);
-  for (const int64_t At : Positions)
-    Holds = Builder.CreateOr(
-        callRuntime(Builder, "__keymoat_needs_key", Builder.getInt32Ty(), F.getArg(At)), Holds);
-  Instruction *End = SplitBlockAndInsertIfThen(Builder.CreateIsNotNull(Holds),
-                                               Builder.GetInsertPoint(), /*Unreachable=*/true);
-
-  BasicBlock *Region = End->getParent();
-  End->setDebugLoc(Builder.getCurrentDebugLocation());
-  Builder.SetInsertPoint(End);
-  CallInst *Again = Builder.CreateCall(&F, SmallVector<Value *>(make_pointer_range(F.args())));
-  Again->setAttributes(F.getAttributes().removeFnAttributes(F.getContext()));
-  Again->setCallingConv(F.getCallingConv());
-  Again->setIsNoInline();
-  Region->splitBasicBlock(End);
-  ReplaceInstWithInst(
-      End, ReturnInst::Create(F.getContext(), F.getReturnType()->isVoidTy() ? nullptr : Again));
-  return outline(Region, "stay_open", Label).takeError();
 }
 
 } // namespace keymoat

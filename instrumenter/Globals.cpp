@@ -1,5 +1,6 @@
 // Secret globals share pages of their own, which a constructor protects where they lie. Their
-// addresses stay constants, and no other mapping of the file shows their initial values.
+// addresses stay constants, and no other mapping of the file shows their initial values. A guard
+// page on each side stops a linear over-read from their neighbours, even inside a gate.
 
 #include "Rewrite.h"
 
@@ -27,13 +28,19 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
     Size = alignTo(Size, Boundary);
     Widest = std::max(Widest, Boundary);
   };
+  auto AddGuard = [&] {
+    PadTo(Align(Page));
+    Parts.push_back(Constant::getNullValue(ArrayType::get(Byte, Page)));
+    Size += Page;
+  };
+  AddGuard();
   for (GlobalVariable *Secret : Secrets) {
     PadTo(Layout.getPreferredAlign(Secret));
     Offsets.push_back(Size);
     Parts.push_back(Secret->getInitializer());
     Size += Layout.getTypeAllocSize(Secret->getValueType());
   }
-  PadTo(Align(Page));
+  AddGuard();
 
   Constant *Content = ConstantStruct::getAnon(Parts, /*Packed=*/true);
   auto *Pages = new GlobalVariable(M, Content->getType(), /*isConstant=*/false,
@@ -93,23 +100,31 @@ void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
 
 } // namespace
 
-void relocateGlobals(Module &M, const MapVector<GlobalVariable *, int64_t> &Labels) {
+void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *, Id> &Secrets) {
   // Those that start as zeros go apart, so that they take no room in the file.
   std::map<std::pair<int64_t, bool>, SmallVector<GlobalVariable *>> Groups;
-  for (const auto &[G, Label] : Labels) {
+  SmallVector<std::pair<GlobalVariable *, StringRef>> Names;
+  for (const auto &[G, Number] : Secrets) {
+    const int64_t Label = P.GlobalLabels.at(Number);
     if (G->isThreadLocal())
       relocateThreadLocal(*G, Label);
     Groups[{Label, G->getInitializer()->isNullValue()}].push_back(G);
+    if (const auto Name = P.GlobalNames.find(Number); Name != P.GlobalNames.end())
+      Names.emplace_back(G, Name->second);
   }
-  if (Groups.empty())
+  if (Groups.empty() && P.Starts.empty())
     return;
 
   IRBuilder<> Builder(M.getContext());
   Function *Constructor = Function::Create(FunctionType::get(Builder.getVoidTy(), false),
                                            GlobalValue::InternalLinkage, "keymoat.start", M);
   Builder.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Constructor));
-  for (const auto &[Key, Secrets] : Groups) {
-    GlobalVariable *Pages = gather(M, Secrets);
+  for (const auto &[Hook, Text] : P.Starts)
+    callRuntime(Builder, Hook, Builder.getVoidTy(), Builder.CreateGlobalString(Text));
+  for (const auto &[G, Name] : Names)
+    nameBuffer(Builder, G, Builder.getInt64(M.getDataLayout().getTypeAllocSize(G->getValueType())), Name);
+  for (const auto &[Key, Group] : Groups) {
+    GlobalVariable *Pages = gather(M, Group);
     const uint64_t Size = M.getDataLayout().getTypeAllocSize(Pages->getValueType());
     callRuntime(Builder, "__keymoat_protect_globals", Builder.getVoidTy(),
                 {Pages, Builder.getInt64(Size), Builder.getInt32(Key.first)});

@@ -1,8 +1,9 @@
-// keymoat-instrument PLAN_DIR (INPUT OUTPUT)...
+// keymoat-instrument [--exact] PLAN_DIR (INPUT OUTPUT)...
 // keymoat-instrument --plain (INPUT OUTPUT)...
 //
 // Carries out the plan on the units that the extractor saw, given in the same order, and adds
-// clones.csv to PLAN_DIR. With --plain it only removes the tags.
+// clones.csv to PLAN_DIR. With --plain it only removes the tags. With --exact the output keeps its
+// debug information and is not optimised, so that every access has its own source line.
 
 #include "Modules.h"
 #include "Normalize.h"
@@ -10,7 +11,6 @@
 
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
-#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm;
@@ -34,20 +34,14 @@ static bool changesFrame(const Replica &R) {
          });
 }
 
-/// Removes what cannot survive code moving between frames. Nothing unwinds through a gate.
-static void simplify(Replica &R) {
-  for (auto &[Handle, S] : R.Steps)
-    if (auto *Invoke = dyn_cast_or_null<InvokeInst>(Handle))
-      Handle = changeToCall(Invoke);
-  for (Instruction &I : make_early_inc_range(instructions(*R.Body))) {
+/// Removes what cannot survive code moving between frames.
+static void simplify(Function &F) {
+  for (Instruction &I : make_early_inc_range(instructions(F))) {
     if (I.isLifetimeStartOrEnd())
       I.eraseFromParent();
     else if (auto *Call = dyn_cast<CallInst>(&I))
       Call->setTailCallKind(CallInst::TCK_None);
-    else if (auto *Invoke = dyn_cast<InvokeInst>(&I))
-      changeToCall(Invoke);
   }
-  EliminateUnreachableBlocks(*R.Body, nullptr, /*KeepOneInputPHIs=*/true);
 }
 
 static Error rewrite(Replica &R, const Numbering &Ids) {
@@ -57,7 +51,8 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
       M.OpenLoopHeaders.push_back(cast<Instruction>(Handle)->getParent());
   removeTags(M.F);
   if (changesFrame(R))
-    simplify(R);
+    simplify(M.F);
+  dropLandingPads(R, M);
 
   for (const auto &[Handle, S] : R.Steps) {
     auto *I = cast_or_null<Instruction>(Handle);
@@ -66,6 +61,8 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
       (S->Side == "open" ? M.Open : M.Closed).insert(I);
     if (I && S->IsSecret)
       M.Secret.insert(I);
+    if (I && S->HasOptionalGate)
+      M.Optional.insert(I);
     if (I && !S->Home.empty())
       M.Homes[cast<AllocaInst>(I)] = S->Home;
   }
@@ -78,6 +75,9 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
       redirectCall(*Call, *S, Ids, M);
   if (Error Failure = M.hasGates() ? placeGates(M) : Error::success())
     return Failure;
+  for (const auto &[Handle, S] : R.Steps)
+    if (Handle && !S->Name.empty())
+      nameBuffer(*cast<Instruction>(Handle), S->Name);
   relocateLocals(M);
   return Error::success();
 }
@@ -105,12 +105,15 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   for (const auto &[Root, Guard] : P->EntryGuards)
     if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
       return Failure;
-  DenseMap<Module *, MapVector<GlobalVariable *, int64_t>> Globals;
-  for (const auto &[Number, Label] : P->GlobalLabels)
+  for (const auto &[Root, Label] : P->CallbackLabels)
+    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
+      return Failure;
+  DenseMap<Module *, MapVector<GlobalVariable *, Id>> Globals;
+  for (const Id Number : make_first_range(P->GlobalLabels))
     if (auto *G = Ids.find<GlobalVariable>(Number))
-      Globals[G->getParent()][G] = Label;
+      Globals[G->getParent()][G] = Number;
   for (const auto &M : Units) {
-    relocateGlobals(*M, Globals[M.get()]);
+    relocateGlobals(*M, *P, Globals[M.get()]);
     for (Function &F : *M)
       if (!F.isDeclaration()) {
         restoreStacksAfterJumps(F);
@@ -120,10 +123,14 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   return Audit.save(Directory, schema::Clones::Relation, ".csv");
 }
 
-static Error finish(Module &M, StringRef Path) {
-  for_each(M, removeTags);
+static Error finish(Module &M, StringRef Path, bool IsExact) {
+  for (Function &F : M) {
+    removeTags(F);
+    if (IsExact && !F.isDeclaration())
+      F.addFnAttr(LevelAttribute, "0");
+  }
   const auto *KeepDebug = mdconst::extract_or_null<ConstantInt>(M.getModuleFlag(KeepDebugFlag));
-  if (KeepDebug && KeepDebug->isZero())
+  if (KeepDebug && KeepDebug->isZero() && !IsExact)
     StripDebugInfo(M);
   std::string Complaints;
   raw_string_ostream Out(Complaints);
@@ -133,8 +140,10 @@ static Error finish(Module &M, StringRef Path) {
 }
 
 static Error instrument(ArrayRef<char *> Arguments) {
+  const bool IsExact = !Arguments.empty() && StringRef(Arguments[0]) == "--exact";
+  Arguments = Arguments.drop_front(IsExact);
   if (Arguments.size() < 3 || Arguments.size() % 2 != 1)
-    return createStringError("usage: keymoat-instrument PLAN_DIR|--plain (INPUT OUTPUT)...");
+    return createStringError("usage: keymoat-instrument [--exact] PLAN_DIR|--plain (INPUT OUTPUT)...");
   LLVMContext Context;
   std::vector<std::unique_ptr<Module>> Units;
   for (size_t At = 1; At < Arguments.size(); At += 2) {
@@ -146,7 +155,7 @@ static Error instrument(ArrayRef<char *> Arguments) {
     if (Error Failure = harden(Arguments[0], Units))
       return Failure;
   for (const auto &[Index, M] : enumerate(Units))
-    if (Error Failure = finish(*M, Arguments[2 * Index + 2]))
+    if (Error Failure = finish(*M, Arguments[2 * Index + 2], IsExact))
       return Failure;
   return Error::success();
 }

@@ -17,10 +17,28 @@ CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
       M.getOrInsertFunction(Name.str(), FunctionType::get(Result, Types, false)), Arguments);
 }
 
+static Value *sizeOf(IRBuilder<> &Builder, AllocaInst &Local) {
+  const uint64_t Each = Local.getDataLayout().getTypeAllocSize(Local.getAllocatedType());
+  Value *Count = Builder.CreateZExtOrTrunc(Local.getArraySize(), Builder.getInt64Ty());
+  return Builder.CreateMul(Count, Builder.getInt64(Each));
+}
+
+void nameBuffer(IRBuilder<> &Builder, Value *Start, Value *Size, StringRef Name) {
+  callRuntime(Builder, "__keymoat_name", Builder.getVoidTy(), {Start, Size, Builder.CreateGlobalString(Name)});
+}
+
+void nameBuffer(Instruction &Site, StringRef Name) {
+  if (!Site.getType()->isPointerTy() || Site.isTerminator())
+    return;
+  IRBuilder<> Builder(Site.getNextNode());
+  auto *Local = dyn_cast<AllocaInst>(&Site);
+  nameBuffer(Builder, &Site, Local ? sizeOf(Builder, *Local) : Builder.getInt64(0), Name);
+}
+
 Value *saveStacks(IRBuilder<> &Builder) {
-  constexpr unsigned Tops = 3; // struct keymoat_stacks
+  constexpr unsigned Words = 4; // struct keymoat_stacks
   BasicBlock &Entry = Builder.GetInsertBlock()->getParent()->getEntryBlock();
-  Value *Saved = new AllocaInst(ArrayType::get(Builder.getPtrTy(), Tops), 0, "", Entry.begin());
+  Value *Saved = new AllocaInst(ArrayType::get(Builder.getPtrTy(), Words), 0, "", Entry.begin());
   callRuntime(Builder, "__keymoat_save_stacks", Builder.getVoidTy(), Saved);
   return Saved;
 }
@@ -31,11 +49,9 @@ void restoreStacks(Instruction &Before, Value *Saved) {
 }
 
 void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, int64_t Label) {
-  const uint64_t Each = Local.getDataLayout().getTypeAllocSize(Local.getAllocatedType());
-  Value *Count = Builder.CreateZExtOrTrunc(Local.getArraySize(), Builder.getInt64Ty());
   CallInst *Moved =
       callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
-                  {Builder.CreateMul(Count, Builder.getInt64(Each)),
+                  {sizeOf(Builder, Local),
                    Builder.getInt64(Local.getAlign().value()), Builder.getInt32(Label)});
   Moved->addRetAttr(Attribute::NoAlias);
   Moved->addRetAttr(Attribute::getWithAlignment(Local.getContext(), Local.getAlign()));

@@ -4,6 +4,7 @@
 #include "Modules.h"
 #include "Rewrite.h"
 
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/CodeExtractor.h"
 
 using namespace llvm;
@@ -37,9 +38,26 @@ void removeLifetimeMarkers(BasicBlock &Block) {
       I.eraseFromParent();
 }
 
+/// `if (no input is protected) Thunk(Block); else Gate;`
+void bypassWhenPublic(CallInst &Gate, ArrayRef<Value *> Inputs) {
+  IRBuilder<> Builder(&Gate);
+  Value *Holds = Builder.getInt32(0);
+  for (Value *Input : Inputs)
+    if (Input->getType()->isPointerTy())
+      Holds = Builder.CreateOr(callRuntime(Builder, "__keymoat_is_protected", Builder.getInt32Ty(), Input), Holds);
+  Instruction *Open = nullptr, *Closed = nullptr;
+  SplitBlockAndInsertIfThenElse(Builder.CreateIsNotNull(Holds), &Gate, &Open, &Closed);
+  PHINode *Exit = PHINode::Create(Gate.getType(), 2, "", Gate.getIterator());
+  Gate.replaceAllUsesWith(Exit);
+  Gate.moveBefore(Open);
+  Builder.SetInsertPoint(Closed);
+  Exit->addIncoming(&Gate, Open->getParent());
+  Exit->addIncoming(Builder.CreateCall(cast<Function>(Gate.getArgOperand(0)), Gate.getArgOperand(1)), Closed->getParent());
+}
+
 } // namespace
 
-Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int64_t Label) {
+Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int64_t Label, bool IsOptional) {
   Function &Owner = *Region.front()->getParent();
   // LLVM 19 can pack the arguments itself, but crashes if the region has outputs.
   CodeExtractor Extractor(Region, nullptr, /*AggregateArgs=*/false, nullptr, nullptr, nullptr,
@@ -72,12 +90,14 @@ Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int6
       Output->eraseFromParent();
     }
   }
-  Value *Exit =
+  CallInst *Exit =
       callRuntime(Builder, "__keymoat_" + Gate, Builder.getInt32Ty(),
                   {makeThunk(*Body, Layout, Inputs.size()), Block, Builder.getInt32(Label)});
   if (!Call->getType()->isVoidTy())
     Call->replaceAllUsesWith(Builder.CreateTrunc(Exit, Call->getType()));
   Call->eraseFromParent();
+  if (IsOptional)
+    bypassWhenPublic(*Exit, Inputs.getArrayRef());
 
   // The block of a reverse gate would be on the protected stack, which closed code cannot read.
   if (Gate == "leave" && !Fields.empty()) {

@@ -57,6 +57,13 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   G.each<PlanSecret>([&](auto &R) { G.step(R.context, R.instruction, R.label).IsSecret = true; });
   G.each<PlanLocal>([&](auto &R) { G.step(R.context, R.allocation, R.label).Home = R.home; });
   G.each<PlanGlobal>([&](auto &R) { G.Result.GlobalLabels[R.global] = R.label; });
+  G.each<PlanOptionalGate>(
+      [&](auto &R) { G.step(R.context, R.instruction).HasOptionalGate = true; });
+  G.each<PlanCallback>([&](auto &R) { G.Result.CallbackLabels[R.function] = R.label; });
+  G.each<PlanStart>([&](auto &R) { G.Result.Starts.emplace(R.hook, R.text); });
+  G.each<PlanName>([&](auto &R) {
+    (Ids.find<llvm::Instruction>(R.site) ? G.step(R.context, R.site).Name : G.Result.GlobalNames[R.site]) = R.name;
+  });
 
   auto TargetOf = [&](auto &R, int64_t Label = 0) -> Target & {
     return G.step(R.context, R.call, Label).Targets[R.callee];

@@ -34,8 +34,8 @@ struct Target {
 
 /// What to do to one instruction.
 struct Step {
-  llvm::StringRef Side, Home;
-  bool IsSecret = false, StartsOpenLoop = false;
+  llvm::StringRef Side, Home, Name;
+  bool IsSecret = false, StartsOpenLoop = false, HasOptionalGate = false;
   int64_t Label = 0;
   /// By the callee's number; 0 stands for all others.
   std::map<Id, Target> Targets;
@@ -56,7 +56,10 @@ struct Activation {
 struct Plan {
   /// By function, then context.
   std::map<std::pair<Id, llvm::StringRef>, Activation> Activations;
-  std::map<Id, int64_t> GlobalLabels;
+  std::map<Id, int64_t> GlobalLabels, CallbackLabels;
+  std::map<Id, llvm::StringRef> GlobalNames;
+  /// Hooks of the runtime, and the text to call each with.
+  std::set<std::pair<llvm::StringRef, llvm::StringRef>> Starts;
   /// By function: the label, and the parameters to test.
   std::map<Id, std::pair<int64_t, std::set<int64_t>>> EntryGuards;
 };

@@ -15,7 +15,7 @@ std::string ownSignature(Id Function, const Activation &A) {
   Out << Function << ' ' << A.IsGated << A.Label;
   for (const auto &[Number, S] : A.Steps) {
     Out << ';' << Number << S.Side << ',' << S.Home << ',' << S.IsSecret << S.StartsOpenLoop
-        << S.Label;
+        << S.HasOptionalGate << S.Name.empty() << S.Label;
     for (const auto &[Callee, T] : S.Targets) {
       Out << '>' << Callee << T.Side << ',' << T.Variant << ',' << T.Loans.size();
       for (const auto *Calls : {&T.Guards, &T.Before, &T.After}) {

@@ -14,7 +14,7 @@ struct Marks {
   llvm::Function &F;
   bool IsGated;
   int64_t Label = 0;
-  llvm::SetVector<llvm::Instruction *> Open{}, Closed{}, Secret{};
+  llvm::SetVector<llvm::Instruction *> Open{}, Closed{}, Secret{}, Optional{};
   llvm::SmallVector<llvm::BasicBlock *> OpenLoopHeaders{};
   /// To "protected" or "ordinary".
   llvm::MapVector<llvm::AllocaInst *, llvm::StringRef> Homes{};
@@ -22,18 +22,25 @@ struct Marks {
   bool hasGates() const { return IsGated || !Open.empty() || !OpenLoopHeaders.empty(); }
 };
 
+/// Turns each `invoke` that must move into a plain call, with a warning.
+void dropLandingPads(Replica &R, const Marks &M);
+
 /// Points a call at the right copies and variants, with a branch for each if it is indirect.
 void redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
 
 /// Makes a root call itself again, with the key open throughout, if a parameter is protected.
 llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions, int64_t Label);
 
+/// Makes a root call itself again, through the reverse gate, if it is called inside a gate.
+llvm::Error closeOnEntry(llvm::Function &F, int64_t Label);
+
 /// Moves each run of code that is on the other side from its function into a gate.
 llvm::Error placeGates(Marks &M);
 
-/// `Gate` is "enter", "leave" or "stay_open". Returns the function that now holds the region.
+/// `Gate` is "enter", "leave" or "stay_open". An optional one is taken only if a pointer that enters
+/// the region is protected. Returns the function that now holds the region.
 llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region,
-                                         llvm::StringRef Gate, int64_t Label);
+                                         llvm::StringRef Gate, int64_t Label, bool IsOptional = false);
 
 /// A large frame must not jump over the guard page of the protected stack.
 inline void probeStack(llvm::Function &F) { F.addFnAttr("probe-stack", "inline-asm"); }
@@ -43,14 +50,17 @@ void relocateLocals(Marks &M);
 /// A `longjmp` abandons frames on the protected stack too.
 void restoreStacksAfterJumps(llvm::Function &F);
 
-/// `Labels` holds the secret globals of `M`.
-void relocateGlobals(llvm::Module &M,
-                     const llvm::MapVector<llvm::GlobalVariable *, int64_t> &Labels);
+/// Relocates the secret globals of `M`, and gives it the constructor that the plan needs.
+void relocateGlobals(llvm::Module &M, const Plan &P, const llvm::MapVector<llvm::GlobalVariable *, Id> &Secrets);
 
 // Calls of runtime/abi.h.
 
 llvm::CallInst *callRuntime(llvm::IRBuilder<> &Builder, const llvm::Twine &Name, llvm::Type *Result,
                             llvm::ArrayRef<llvm::Value *> Arguments);
+/// Tells the runtime of an audit build what a buffer is called. `Size` 0 is that of a heap block.
+void nameBuffer(llvm::IRBuilder<> &Builder, llvm::Value *Start, llvm::Value *Size, llvm::StringRef Name);
+/// Names the buffer that `Site` declares or allocates.
+void nameBuffer(llvm::Instruction &Site, llvm::StringRef Name);
 /// Saves the tops of the thread's stacks in a new variable, and returns that.
 llvm::Value *saveStacks(llvm::IRBuilder<> &Builder);
 void restoreStacks(llvm::Instruction &Before, llvm::Value *Saved);

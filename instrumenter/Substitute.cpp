@@ -9,6 +9,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Passes/PassPlugin.h"
 #include "llvm/Transforms/IPO/GlobalDCE.h"
+#include "llvm/Transforms/IPO/LowerTypeTests.h"
 
 using namespace llvm;
 
@@ -60,6 +61,8 @@ struct Substitute : PassInfoMixin<Substitute> {
     ModulePassManager Passes;
     Passes.addPass(GlobalDCEPass());
     Passes.addPass(Builder->buildPerModuleDefaultPipeline(chooseLevel(M)));
+    // The checks of -fsanitize=cfi need the whole program, with the copies that the plan made.
+    Passes.addPass(LowerTypeTestsPass(nullptr, nullptr));
     Passes.run(M, Analyses);
     return PreservedAnalyses::none();
   }

@@ -20,6 +20,9 @@ uint32_t __keymoat_leave(keymoat_body *body, void *block, uint32_t label);
 
 int __keymoat_is_protected(const void *address);
 
+// Whether the reverse gate would close anything.
+int __keymoat_can_leave(void);
+
 // For a library function that is given a protected pointer where it expects none. If the first
 // holds, the function runs again through the second, inside which the reverse gate does nothing.
 int __keymoat_needs_key(const void *argument);
@@ -34,6 +37,7 @@ struct keymoat_stacks {
   char *protected_top;
   char *ordinary_top;
   char *locals_top;
+  struct stacks *owner;
 };
 
 // A function saves the tops when it starts, and restores them when it returns or `setjmp` does.
@@ -47,7 +51,17 @@ void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label);
 void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
                                 uint32_t label);
 
-// A unit's secret globals, on pages of their own.
+// Starts the process's one runtime. A constructor calls it, and so does whatever needs it earlier.
+void __keymoat_start(void);
+
+// An audit build steps over blocked accesses, and logs them with the names of their buffers.
+void __keymoat_audit(const char *unused);
+// A `size` of 0 stands for that of a heap block.
+void __keymoat_name(const void *start, size_t size, const char *name);
+// Accesses by the shared library with this file name are stepped over.
+void __keymoat_grant(const char *library);
+
+// A unit's secret globals, on pages of their own. The first and the last page are guards.
 void __keymoat_protect_globals(void *start, size_t size, uint32_t label);
 
 // libc's functions, giving protected memory.

@@ -14,7 +14,8 @@
 
 enum { LEAST_ALIGNMENT = 16, FIRST_LINE_SIZE = 120 };
 
-static void *next(void *_Atomic *known, const char *name) {
+// Unlike the other replacements, these never take over from a host's allocator.
+static void *allocator(void *_Atomic *known, const char *name) {
   static _Thread_local volatile bool searching __attribute__((tls_model("initial-exec")));
   if (!*known && !searching) { // dlsym itself may free.
     searching = true;
@@ -24,28 +25,28 @@ static void *next(void *_Atomic *known, const char *name) {
   return *known;
 }
 
-#define NEXT(name) ((__typeof__(&(name)))next(&next_##name, #name))
+#define ORDINARY(name) ((__typeof__(&(name)))allocator(&next_##name, #name))
 
 static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
 
 static void our_free(void *block) {
   if (keymoat_in_heap(block))
     keymoat_heap_free(block);
-  else if (NEXT(free))
-    NEXT(free)(block);
+  else if (ORDINARY(free))
+    ORDINARY(free)(block);
 }
 
 static void *our_realloc(void *block, size_t size) {
-  return keymoat_in_heap(block) ? __keymoat_realloc(block, size) : NEXT(realloc)(block, size);
+  return keymoat_in_heap(block) ? __keymoat_realloc(block, size) : ORDINARY(realloc)(block, size);
 }
 
 static size_t our_usable_size(void *block) {
-  return keymoat_in_heap(block) ? keymoat_heap_size(block) : NEXT(malloc_usable_size)(block);
+  return keymoat_in_heap(block) ? keymoat_heap_size(block) : ORDINARY(malloc_usable_size)(block);
 }
 
-REPLACE(free, our_free);
-REPLACE(realloc, our_realloc);
-REPLACE(malloc_usable_size, our_usable_size);
+EXPORT_AS(free, our_free);
+EXPORT_AS(realloc, our_realloc);
+EXPORT_AS(malloc_usable_size, our_usable_size);
 
 bool keymoat_owns_free(void) { return dlsym(RTLD_DEFAULT, "free") == (void *)our_free; }
 

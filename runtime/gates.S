@@ -3,7 +3,10 @@
 
 #include "layout.h"
 
-#define THREAD(field) %fs:THREAD_##field(%rbx)
+#include <sys/syscall.h>
+
+#define STACKS(field) STACKS_##field(%rbx)
+#define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
 #define KEY_BITS keymoat_settings + SETTINGS_KEY_BITS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
 
@@ -20,11 +23,13 @@
   .size \name, . - \name
 .endm
 
-// `thread` holds the offset of keymoat_thread. Sets the carry flag if rsp is on the protected stack.
-.macro test_stack thread
+// Leaves the thread's stacks in rcx, and sets the carry flag if rsp is on the protected one.
+.macro test_stack
+  mov keymoat_thread@gottpoff(%rip), %rcx
+  mov %fs:THREAD_STACKS(%rcx), %rcx
   mov %rsp, %rax
-  sub %fs:THREAD_STACK(\thread), %rax
-  cmp %fs:THREAD_STACK_SIZE(\thread), %rax
+  sub STACKS_BOTTOM(%rcx), %rax
+  cmp STACKS_SIZE(%rcx), %rax
 .endm
 
 // These use no stack, and change only rax, rcx and rdx.
@@ -82,7 +87,29 @@
   .cfi_def_cfa %rsp, 8
 .endm
 
-  .text
+// A gate's second half comes twice: after its call, and as a landing pad for unwind.c. There it
+// ends by unwinding on, from the other side. r12 holds the result, or else the exception.
+.macro second_half gate, steps
+  .globl keymoat_\gate\()_call_site, keymoat_\gate\()_landing_pad
+  .hidden keymoat_\gate\()_call_site, keymoat_\gate\()_landing_pad
+keymoat_\gate\()_call_site:
+  .cfi_remember_state
+  mov %eax, %r12d
+  \steps
+  mov %r12d, %eax
+  restore_registers
+  ret
+keymoat_\gate\()_landing_pad:
+  .cfi_restore_state
+  mov %rax, %r12
+  \steps
+  mov %r12, %rdi
+  restore_registers
+  jmp keymoat_unwind_on
+.endm
+
+// `keymoat scan` knows the gates by this section.
+  .section keymoat_gates, "ax", @progbits
 
 // vzeroall misses zmm16 to zmm31 and the mask registers, which glibc's memmove uses.
   .hidden keymoat_clear_vector_registers
@@ -110,56 +137,83 @@ function keymoat_clear_vector_registers
   ret
 end keymoat_clear_vector_registers
 
+.macro come_out
+  clear_scratch_registers
+  lea -48(%rbp), %rsp
+  mov %r14, STACKS(PROTECTED_TOP)
+  switch_access close_key, keymoat_let_close
+  pop STACKS(ORDINARY_TOP)
+.endm
+
 // Nesting shows in rsp. PKRU cannot tell, because a new thread inherits an open key.
 function __keymoat_enter
-  mov keymoat_thread@gottpoff(%rip), %rcx
-  test_stack %rcx
+  .cfi_personality PERSONALITY_ENCODING, keymoat_personality
+  test_stack
   jc run_in_place
   save_registers
+  push %rax
   mov %rcx, %rbx
   mov %rdi, %r12
   mov %rsi, %r13
-  push THREAD(ORDINARY_TOP)
-  cmpq $0, THREAD(STACK_SIZE)
-  jne 1f
-  call keymoat_attach_thread
+  cmpq $0, STACKS(SIZE)
+  je 1f
+  cmpb $0, keymoat_has_coroutines(%rip)
+  je 2f
 1:
-  mov %rsp, THREAD(ORDINARY_TOP)
+  call keymoat_find_stacks
+  mov %rax, %rbx
+2:
+  mov STACKS(ORDINARY_TOP), %rax
+  mov %rax, (%rsp)
+  mov %rsp, STACKS(ORDINARY_TOP)
+  test %rax, %rax
+  jnz 3f
+  mov %rsp, STACKS(FIRST_GATE)
+3:
+  mov STACKS(PROTECTED_TOP), %r14
   switch_access open_key, keymoat_hold_open
-  mov THREAD(PROTECTED_TOP), %rsp
+  mov %r14, %rsp
   mov %r13, %rdi
   call *%r12
-  mov %eax, %r12d
-  clear_scratch_registers
-  lea -48(%rbp), %rsp
-  switch_access close_key, keymoat_let_close
-  pop THREAD(ORDINARY_TOP)
-  mov %r12d, %eax
-  restore_registers
-  ret
+  second_half enter, come_out
 run_in_place:
   mov %rdi, %rax
   mov %rsi, %rdi
   jmp *%rax
 end __keymoat_enter
 
-function __keymoat_leave
+// The closed code may have run other coroutines, or moved this one to another thread.
+.macro go_back_in
   mov keymoat_thread@gottpoff(%rip), %rcx
-  test_stack %rcx
+  mov %rbx, %fs:THREAD_STACKS(%rcx)
+  switch_access open_key, keymoat_hold_open
+  lea -48(%rbp), %rsp
+  .cfi_def_cfa %rbp, 16
+  .cfi_restore %rip
+  .set slot, -16
+  .irp register, rbp, rbx, r12, r13, r14, r15
+  .cfi_offset %\register, slot
+  .set slot, slot - 8
+  .endr
+  pop STACKS(PROTECTED_TOP)
+.endm
+
+function __keymoat_leave
+  .cfi_personality PERSONALITY_ENCODING, keymoat_personality
+  test_stack
   jnc run_in_place
-  cmpb $0, %fs:THREAD_STAYS_OPEN(%rcx)
+  cmpb $0, STACKS_STAYS_OPEN(%rcx)
   jne run_in_place
   save_registers
   mov %rcx, %rbx
   mov %rdi, %r12
   mov %rsi, %r13
-  push THREAD(PROTECTED_TOP)
-  mov %rsp, THREAD(PROTECTED_TOP)
+  push STACKS(PROTECTED_TOP)
+  mov %rsp, STACKS(PROTECTED_TOP)
   xor %r14d, %r14d
   xor %r15d, %r15d
   clear_scratch_registers
-  mov THREAD(ORDINARY_TOP), %rsp
-  .cfi_remember_state
+  mov STACKS(ORDINARY_TOP), %rsp
   .cfi_def_cfa %rsp, 8  // An unwinder must stop here: the frames above are closed to it.
   .cfi_undefined %rip
   .irp register, rbp, rbx, r12, r13, r14, r15
@@ -168,21 +222,17 @@ function __keymoat_leave
   switch_access close_key, keymoat_let_close
   mov %r13, %rdi
   call *%r12
-  mov %eax, %r12d
-  switch_access open_key, keymoat_hold_open
-  lea -48(%rbp), %rsp
-  .cfi_restore_state
-  pop THREAD(PROTECTED_TOP)
-  mov %r12d, %eax
-  restore_registers
-  ret
+  second_half leave, go_back_in
 end __keymoat_leave
 
-// The kernel starts every handler with the key closed, even on the protected stack.
+// The kernel starts every handler with the key closed, even on the protected stack. It leaves most
+// registers as the interrupted code had them, and restores them all afterwards.
   .hidden keymoat_signal_entry
 function keymoat_signal_entry
-  mov keymoat_thread@gottpoff(%rip), %rcx
-  test_stack %rcx
+  .irp register, ebx, ebp, r8d, r9d, r10d, r11d, r12d, r13d, r14d, r15d
+  xor %\register, %\register
+  .endr
+  test_stack
   jnc keymoat_on_signal
   cmpl $0, KEY_BITS
   je keymoat_on_signal
@@ -191,5 +241,44 @@ function keymoat_signal_entry
   mov %r8, %rdx
   jmp keymoat_on_signal
 end keymoat_signal_entry
+
+  .text
+
+  .hidden keymoat_return_from_signal
+function keymoat_return_from_signal
+  mov %rdi, %rsp
+  mov $SYS_rt_sigreturn, %eax
+  syscall
+end keymoat_return_from_signal
+
+  .hidden keymoat_call_on_stack
+function keymoat_call_on_stack
+  push %rbp
+  .cfi_def_cfa_offset 16
+  .cfi_offset %rbp, -16
+  mov %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  and $-16, %rdx
+  mov %rdx, %rsp
+  mov %rdi, %rax
+  mov %rsi, %rdi
+  call *%rax
+  leave
+  .cfi_def_cfa %rsp, 8
+  ret
+end keymoat_call_on_stack
+
+  .hidden keymoat_system_call
+function keymoat_system_call
+  mov %rdi, %rax
+  mov %rsi, %rdi
+  mov %rdx, %rsi
+  mov %rcx, %rdx
+  mov %r8, %r10
+  mov %r9, %r8
+  mov 8(%rsp), %r9
+  syscall
+  ret
+end keymoat_system_call
 
   .section .note.GNU-stack, "", @progbits

@@ -7,15 +7,16 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define JEMALLOC_NO_DEMANGLE
 #include <jemalloc/jemalloc.h>
 
+enum { NATURAL_ALIGNMENT = 16 };
+
 static int arena_flags;
-static atomic_size_t heap_used;
+static atomic_size_t heap_used, heap_ready;
 
 // NOLINTBEGIN(readability-non-const-parameter): jemalloc fixes these signatures.
 static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignment, bool *zero,
@@ -30,7 +31,8 @@ static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignm
   } while (!atomic_compare_exchange_weak(&heap_used, &used, start + size));
   *zero = *commit = true;
   char *extent = keymoat_settings.heap + start;
-  return keymoat_protect_pages(extent, size, PROT_READ | PROT_WRITE) ? extent : NULL;
+  const bool is_ready = start + size <= heap_ready;
+  return is_ready || keymoat_use_pages(extent, size, PROT_READ | PROT_WRITE) ? extent : NULL;
 }
 // NOLINTEND(readability-non-const-parameter)
 
@@ -55,23 +57,54 @@ static void create_arena(void) {
   unsigned arena = 0;
   size_t size = sizeof arena;
   char setting[64];
-  keymoat_start();
+  __keymoat_start();
   const int saved_errno = errno;
   if ((errno = keymoat_je_mallctl("arenas.create", &arena, &size, NULL, 0)) ||
       snprintf(setting, sizeof setting, "arena.%u.extent_hooks", arena) < 0 ||
       (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&pointer, sizeof(void *))))
     keymoat_die("cannot create the protected heap");
   errno = saved_errno;
-  arena_flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
+  arena_flags = MALLOCX_ARENA(arena);
+}
+
+// Each thread has a cache, which no ordinary block ever gets into. jemalloc has only so many.
+static int create_cache(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, create_arena);
+  keymoat_attach_thread();
+  unsigned cache = 0;
+  size_t size = sizeof cache;
+  const bool failed = keymoat_je_mallctl("tcache.create", &cache, &size, NULL, 0);
+  keymoat_thread.heap_cache = failed ? -1 : (int)cache;
+  return keymoat_thread.heap_flags = arena_flags | MALLOCX_TCACHE(keymoat_thread.heap_cache);
+}
+
+static inline int heap_flags(void) {
+  return keymoat_thread.heap_flags ? keymoat_thread.heap_flags : create_cache();
+}
+
+void keymoat_drop_heap_cache(void) {
+  if (keymoat_thread.heap_flags && keymoat_thread.heap_cache >= 0)
+    keymoat_je_mallctl("tcache.destroy", NULL, NULL, &keymoat_thread.heap_cache, sizeof(int));
+  keymoat_thread.heap_flags = 0;
+}
+
+void keymoat_prepare_heap(size_t size) {
+  keymoat_heap_free(keymoat_heap_allocate(1, 1));
+  const size_t used = heap_used;
+  if (size <= keymoat_settings.heap_size - used &&
+      keymoat_use_pages(keymoat_settings.heap, used + size, PROT_READ | PROT_WRITE))
+    heap_ready = used + size;
 }
 
 void *keymoat_heap_allocate(size_t size, size_t alignment) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, create_arena);
+  const int flags = heap_flags();
   void *block = NULL;
-  if (size < keymoat_settings.heap_size && alignment < keymoat_settings.heap_size)
-    block = keymoat_je_mallocx(size ? size : 1,
-                               arena_flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
+  // A size that is a multiple of the natural alignment has that alignment, and a shorter path.
+  if (size < keymoat_settings.heap_size && alignment <= NATURAL_ALIGNMENT)
+    block = keymoat_je_mallocx(round_up(size | !size, NATURAL_ALIGNMENT), flags);
+  else if (size < keymoat_settings.heap_size && alignment < keymoat_settings.heap_size)
+    block = keymoat_je_mallocx(size | !size, flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
   if (!block)
     errno = ENOMEM;
   return block;
@@ -79,16 +112,20 @@ void *keymoat_heap_allocate(size_t size, size_t alignment) {
 
 size_t keymoat_heap_size(const void *block) { return keymoat_je_sallocx(block, 0); }
 
-static uint32_t wipe(void *block) {
-  explicit_bzero(block, keymoat_heap_size(block));
+static uint32_t wipe_and_free(void *block) {
+  const size_t size = keymoat_heap_size(block);
+  explicit_bzero(block, size);
+  keymoat_je_sdallocx(block, size, heap_flags());
   return 0;
 }
 
 void keymoat_heap_free(void *block) {
-  const int saved_errno = errno;
-  __keymoat_enter(wipe, block, 0);
-  keymoat_je_dallocx(block, MALLOCX_TCACHE_NONE);
-  errno = saved_errno;
+  if (!block)
+    return;
+  int *const error = &errno;
+  const int saved_errno = *error;
+  __keymoat_enter(wipe_and_free, block, 0);
+  *error = saved_errno;
 }
 
 struct copy {

@@ -30,11 +30,7 @@ void keymoat_die(const char *what) {
   abort();
 }
 
-struct hex {
-  char text[sizeof "0x0123456789abcdef"];
-};
-
-static struct hex hex(uintptr_t number) {
+struct hex keymoat_hex(uintptr_t number) {
   struct hex result = {"0x"};
   const int digits = (67 - __builtin_clzl(number | 1)) / 4;
   for (int i = 0; i < digits; i++)
@@ -42,11 +38,12 @@ static struct hex hex(uintptr_t number) {
   return result;
 }
 
-// dladdr knows only exported names, so look in the file. It stays mapped: the process is dying.
+// dladdr knows only exported names, so look in the file. It stays mapped: this is rare.
 static const char *function_at(const char *path, uintptr_t offset) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
   const off_t size = lseek(file, 0, SEEK_END);
   const char *image = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
   if (image == MAP_FAILED)
     return NULL;
   const Elf64_Ehdr *header = (const void *)image;
@@ -64,7 +61,7 @@ static const char *function_at(const char *path, uintptr_t offset) {
   return NULL;
 }
 
-void keymoat_report_blocked(const void *address, const void *code, bool is_write) {
+void keymoat_report_access(const char *outcome, const char *buffer, const void *address, const void *code) {
   Dl_info found = {.dli_fname = "?"};
   struct link_map *unit = NULL;
   const char *function = NULL;
@@ -73,8 +70,7 @@ void keymoat_report_blocked(const void *address, const void *code, bool is_write
     offset -= unit->l_addr;
     function = function_at(*unit->l_name ? unit->l_name : "/proc/self/exe", offset);
   }
-  const struct hex where = hex((uintptr_t)address), within = hex(offset);
-  keymoat_say("blocked a ", is_write ? "write" : "read", " of protected memory at ", where.text,
-              " by ", function ? function : "code", " (", found.dli_fname, "+", within.text, ")",
-              NULL);
+  const struct hex where = keymoat_hex((uintptr_t)address), within = keymoat_hex(offset);
+  keymoat_say(outcome, " of ", buffer ? buffer : "protected memory", " at ", where.text, " by ",
+              function ? function : "code", " (", found.dli_fname, "+", within.text, ")", NULL);
 }

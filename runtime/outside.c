@@ -5,12 +5,32 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A pointer may lie just past its buffer.
 int __keymoat_is_protected(const void *address) {
-  return keymoat_in_heap(address) || keymoat_pages_are_protected(address);
+  return keymoat_pages_are_protected(address) ||
+         ((uintptr_t)address % PAGE == 0 && address && keymoat_pages_are_protected((const char *)address - 1));
 }
 
 int __keymoat_needs_key(const void *argument) {
-  return !keymoat_thread.stays_open && __keymoat_is_protected(argument);
+  return __keymoat_is_protected(argument) && !(keymoat_in_gate() && keymoat_thread.stacks->stays_open);
+}
+
+int __keymoat_can_leave(void) { return keymoat_in_gate() && !keymoat_thread.stacks->stays_open; }
+
+void keymoat_run_closed(keymoat_body *body, void *block, size_t size) {
+  if (!keymoat_in_gate()) {
+    body(block);
+    return;
+  }
+  struct keymoat_stacks saved;
+  __keymoat_save_stacks(&saved);
+  void *copy = memcpy(__keymoat_ordinary_local(size, STACK_ALIGNMENT, 0), block, size);
+  const bool stayed_open = saved.owner->stays_open;
+  saved.owner->stays_open = false;
+  __keymoat_leave(body, copy, 0);
+  saved.owner->stays_open = stayed_open;
+  memcpy(block, copy, size);
+  __keymoat_restore_stacks(&saved);
 }
 
 struct call {
@@ -20,9 +40,10 @@ struct call {
 
 static uint32_t call_staying_open(void *block) {
   const struct call *call = block;
-  keymoat_thread.stays_open = true;
+  struct stacks *stacks = keymoat_thread.stacks;
+  stacks->stays_open = true;
   const uint32_t exit = call->body(call->block);
-  keymoat_thread.stays_open = false;
+  stacks->stays_open = false;
   return exit;
 }
 

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 
 struct span {
@@ -18,29 +17,24 @@ enum { MOST_SPANS = 65536 };
 static struct span spans[MOST_SPANS];
 static size_t span_count, holders;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static sigset_t mask_before_lock;
-static atomic_uint changes; // Odd while the spans are being changed.
+static uint64_t mask_before_lock;
 
-// A signal handler may need the lock too, so none runs while it is held.
-static void lock(void) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+void keymoat_lock(void) {
+  const uint64_t before = keymoat_set_mask(UINT64_MAX);
   pthread_mutex_lock(&mutex);
   mask_before_lock = before;
 }
 
-static void unlock(void) {
-  const sigset_t before = mask_before_lock;
+void keymoat_unlock(void) {
+  const uint64_t before = mask_before_lock;
   pthread_mutex_unlock(&mutex);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  keymoat_set_mask(before);
 }
 
+// A mapping keeps its key when its permissions change.
 static int apply(struct span span) {
-  const size_t size = span.end - span.start;
-  if (keymoat_settings.key_bits)
-    return pkey_mprotect(span.start, size, span.permissions, keymoat_settings.key);
-  return mprotect(span.start, size, holders ? span.permissions : PROT_NONE);
+  const bool is_open = keymoat_settings.key_bits || holders;
+  return mprotect(span.start, span.end - span.start, is_open ? span.permissions : PROT_NONE);
 }
 
 static void apply_all(void) {
@@ -51,10 +45,12 @@ static void apply_all(void) {
 
 static void keep_out_of_swap(struct span span) {
   static atomic_flag warned = ATOMIC_FLAG_INIT;
-  if (mlock2(span.start, span.end - span.start, MLOCK_ONFAULT) &&
-      !atomic_flag_test_and_set(&warned))
+  if (span.permissions == PROT_NONE)
+    return;
+  const bool is_locked = !keymoat_is_filtered && mlock2(span.start, span.end - span.start, MLOCK_ONFAULT) == 0;
+  if (!is_locked && !atomic_flag_test_and_set(&warned))
     keymoat_say("cannot lock all protected memory, so secrets may be swapped out; ",
-                "raise the limit (ulimit -l)", NULL);
+                keymoat_is_filtered ? "a seccomp filter may forbid it" : "raise the limit (ulimit -l)", NULL);
 }
 
 static void cut_out(struct span gap) {
@@ -85,96 +81,107 @@ static void record(struct span new) {
   spans[span_count++] = new;
 }
 
-bool keymoat_protect_pages(void *start, size_t size, int permissions) {
+bool keymoat_claim_pages(void *start, size_t size) {
+  return pkey_mprotect(start, size, PROT_NONE, keymoat_settings.key) == 0 && madvise(start, size, MADV_DONTDUMP) == 0;
+}
+
+static char *map_and_claim(size_t size) {
+  char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start != MAP_FAILED && !keymoat_claim_pages(start, size)) {
+    munmap(start, size);
+    return NULL;
+  }
+  return start == MAP_FAILED ? NULL : start;
+}
+
+// A seccomp filter may forbid `pkey_mprotect` by now. The copy of a mapping has its key.
+char *keymoat_new_pages(size_t size) {
+  const int saved_errno = errno;
+  char *copy = mremap(keymoat_settings.keyed_page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
+  char *start = copy == MAP_FAILED ? map_and_claim(size) : mremap(copy, PAGE, size, MREMAP_MAYMOVE);
+  if (start == MAP_FAILED)
+    munmap(copy, PAGE);
+  errno = saved_errno;
+  return start == MAP_FAILED ? NULL : start;
+}
+
+bool keymoat_use_pages(void *start, size_t size, int permissions) {
   const struct span span = {start, (char *)start + round_up(size, PAGE), permissions};
   const int saved_errno = errno;
-  lock();
+  keymoat_lock();
   errno = ENOMEM;
-  const bool done =
-      span_count + 2 < MOST_SPANS && apply(span) == 0 && madvise(start, size, MADV_DONTDUMP) == 0;
+  const bool done = span_count + 2 < MOST_SPANS && apply(span) == 0 && keymoat_map_pages(span.start, span.end, true);
   if (done) {
     keep_out_of_swap(span);
-    changes++;
     record(span);
-    changes++;
     errno = saved_errno;
   }
-  unlock();
+  keymoat_unlock();
   return done;
 }
 
-void keymoat_forget_pages(void *start, size_t size) {
-  lock();
-  changes++;
-  cut_out((struct span){start, (char *)start + round_up(size, PAGE), PROT_NONE});
-  changes++;
-  unlock();
-}
-
-// This is asked often, and by a fault handler, so it takes no lock. It starts again if the spans
-// change under it.
-bool keymoat_pages_are_protected(const void *address) {
-  for (;;) {
-    const unsigned before = changes;
-    bool found = false;
-    for (size_t i = 0; i < span_count && !found; i++)
-      found = spans[i].start <= (const char *)address && (const char *)address < spans[i].end;
-    atomic_thread_fence(memory_order_acquire);
-    if (before % 2 == 0 && before == changes)
-      return found;
-  }
-}
-
-void keymoat_hold_open(void) {
-  lock();
-  keymoat_thread.holds_open = true;
-  if (holders++ == 0)
+static void hold(bool is_open) {
+  if (keymoat_thread.holds_open == is_open)
+    return;
+  keymoat_lock();
+  keymoat_thread.holds_open = is_open;
+  if (is_open ? holders++ == 0 : --holders == 0)
     apply_all();
-  unlock();
+  keymoat_unlock();
 }
 
-void keymoat_let_close(void) {
-  lock();
-  keymoat_thread.holds_open = false;
-  if (--holders == 0)
-    apply_all();
-  unlock();
-}
+void keymoat_hold_open(void) { hold(true); }
+void keymoat_let_close(void) { hold(false); }
 
 // A child has one thread, and none of its parent's memory locks.
 static void in_child(void) {
   const int saved_errno = errno;
   holders = keymoat_thread.holds_open;
-  apply_all();
+  if (!keymoat_settings.key_bits)
+    apply_all();
   for (size_t i = 0; i < span_count; i++)
     keep_out_of_swap(spans[i]);
   errno = saved_errno;
-  unlock();
+  keymoat_unlock();
 }
 
 void keymoat_start_pages(void) {
-  if ((errno = pthread_atfork(lock, unlock, in_child)))
+  keymoat_settings.keyed_page = map_and_claim(PAGE);
+  if (!keymoat_settings.keyed_page)
+    keymoat_die("cannot protect memory");
+  if ((errno = pthread_atfork(keymoat_lock, keymoat_unlock, in_child)))
     keymoat_die("cannot watch for forks");
 }
 
 void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset) {
-  keymoat_start();
-  void *start = mmap(hint, size, permissions, flags, file, offset);
-  if (start == MAP_FAILED || keymoat_protect_pages(start, size, permissions))
+  __keymoat_start();
+  // Neither flag changes what the program sees.
+  const bool is_plain = size && (flags & ~(MAP_NORESERVE | MAP_POPULATE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
+  void *start = is_plain ? keymoat_new_pages(size) : mmap(hint, size, permissions, flags, file, offset);
+  if (start == MAP_FAILED)
     return start;
-  munmap(start, size);
+  if (start && (is_plain || keymoat_claim_pages(start, size)) && keymoat_use_pages(start, size, permissions))
+    return start;
+  if (start)
+    munmap(start, size);
   errno = ENOMEM;
   return MAP_FAILED;
 }
 
 int __keymoat_munmap(void *start, size_t size) {
-  if ((uintptr_t)start % PAGE == 0)
-    keymoat_forget_pages(start, size);
-  return munmap(start, size);
+  const struct span span = {start, (char *)start + round_up(size, PAGE), PROT_NONE};
+  keymoat_lock();
+  const int result = munmap(start, size);
+  if (result == 0) {
+    cut_out(span);
+    keymoat_map_pages(span.start, span.end, false);
+  }
+  keymoat_unlock();
+  return result;
 }
 
 int __keymoat_mprotect(void *start, size_t size, int permissions) {
   if (!keymoat_pages_are_protected(start))
     return mprotect(start, size, permissions);
-  return keymoat_protect_pages(start, size, permissions) ? 0 : -1;
+  return keymoat_use_pages(start, size, permissions) ? 0 : -1;
 }

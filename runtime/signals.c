@@ -1,157 +1,157 @@
-// Signal handlers, and the report of a blocked access.
+// The delivery of a signal. All signals are blocked here, except while the program's handler runs.
 //
 // A handler that interrupts a gate would start on the protected stack, with the gate's registers in
-// its context. So the kernel is given keymoat_signal_entry for every handler, with all signals
-// blocked. That takes the reverse gate, and calls the program's handler with a blank context.
+// its context. So it is called through the reverse gate, with a blank context.
 
 #include "runtime.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
-#include <ucontext.h>
+#include <unistd.h>
 
-enum { PAGE_FAULT_IS_WRITE = 0x2 };
+enum { GENERAL_PROTECTION_FAULT = 13, RED_ZONE = 128, ROOM_FOR_A_SIGNAL = 32 << 10 };
 
-// glibc's own `sigaction`.
-int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
+static uint64_t kernel_mask(const sigset_t *set) { return set->__val[0]; }
 
-// What the program asked for, wherever the kernel has keymoat_signal_entry.
-static struct sigaction actions[NSIG];
-
-static bool is_handler(const struct sigaction *action) {
-  return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+size_t keymoat_vector_area_size(const ucontext_t *context) {
+  const struct _fpx_sw_bytes *sizes = (const struct _fpx_sw_bytes *)(context->uc_mcontext.fpregs + 1) - 1;
+  return sizes->magic1 == FP_XSTATE_MAGIC1 ? sizes->extended_size : sizeof *context->uc_mcontext.fpregs;
 }
 
-static int install(int number, const struct sigaction *action) {
-  if (!is_handler(action) && number != SIGSEGV)
-    return __sigaction(number, action, NULL);
-  struct sigaction ours = {.sa_sigaction = keymoat_signal_entry,
-                           .sa_flags = action->sa_flags | SA_SIGINFO};
-  sigfillset(&ours.sa_mask);
-  // The kernel would save a gate's registers on the alternate stack. Only an overflow needs it.
-  ours.sa_flags &= number == SIGSEGV ? ~SA_RESETHAND : ~SA_ONSTACK;
-  actions[number] = *action;
-  return __sigaction(number, &ours, NULL);
-}
-
-static int our_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-  struct sigaction previous;
-  if (__sigaction(number, NULL, &previous))
-    return -1;
-  if (previous.sa_sigaction == keymoat_signal_entry)
-    previous = actions[number];
-  if (action && install(number, action))
-    return -1;
-  if (old)
-    *old = previous;
-  return 0;
-}
-
-static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags) {
-  struct sigaction action = {.sa_handler = handler, .sa_flags = (int)flags}, old;
-  return our_sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
-}
-
-static sighandler_t our_signal(int number, sighandler_t handler) {
-  return set_handler(number, handler, SA_RESTART);
-}
-
-// What `signal` means in a strictly conforming program.
-static sighandler_t our_sysv_signal(int number, sighandler_t handler) {
-  return set_handler(number, handler, SA_RESETHAND | SA_NODEFER);
-}
-
-REPLACE(sigaction, our_sigaction);
-REPLACE(signal, our_signal);
-REPLACE(__sysv_signal, our_sysv_signal);
-
-// Wraps the handlers that were installed before the runtime started, too.
-void keymoat_start_signals(void) {
-  if (dlsym(RTLD_DEFAULT, "sigaction") != (void *)our_sigaction) {
-    keymoat_take_over("sigaction", (uintptr_t)our_sigaction);
-    keymoat_take_over("signal", (uintptr_t)our_signal);
-    keymoat_take_over("__sysv_signal", (uintptr_t)our_sysv_signal);
-  }
-  for (int number = 1; number < NSIG; number++) {
-    struct sigaction action;
-    if (__sigaction(number, NULL, &action) == 0 && action.sa_sigaction != keymoat_signal_entry &&
-        (is_handler(&action) || number == SIGSEGV))
-      install(number, &action);
-  }
-}
-
-// The signal is blocked until the handler returns. Then it kills, with the fault's own context.
-static void die_of_fault(void) {
-  __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-  (void)raise(SIGSEGV);
-}
-
-struct delivery {
-  int number;
-  siginfo_t *details;
-  ucontext_t *context;
-};
-
-static uint32_t deliver(void *block) {
-  const struct delivery *signal = block;
-  const struct sigaction action = actions[signal->number];
-  if (signal->number == SIGSEGV && action.sa_flags & SA_RESETHAND)
-    actions[SIGSEGV].sa_handler = SIG_DFL;
-  sigset_t mask;
-  sigorset(&mask, &signal->context->uc_sigmask, &action.sa_mask);
-  if (!(action.sa_flags & SA_NODEFER))
-    sigaddset(&mask, signal->number);
+static uint32_t call_handler(void *block) {
+  const struct signal *signal = block;
+  const struct sigaction action = keymoat_actions[signal->number];
+  if (action.sa_flags & SA_RESETHAND)
+    keymoat_actions[signal->number].sa_handler = SIG_DFL;
+  const uint64_t own = action.sa_flags & SA_NODEFER ? 0 : signal_bit(signal->number);
 
   // Under mprotect, the signal may have come between opening the pages and switching stacks.
   const bool held_open = keymoat_thread.holds_open;
-  if (held_open)
-    keymoat_let_close();
-  pthread_sigmask(SIG_SETMASK, &mask, &mask);
+  keymoat_let_close();
+  keymoat_set_mask(kernel_mask(&signal->context->uc_sigmask) | kernel_mask(&action.sa_mask) | own);
   action.sa_sigaction(signal->number, signal->details, signal->context);
-  pthread_sigmask(SIG_SETMASK, &mask, NULL);
+  keymoat_set_mask(UINT64_MAX);
   if (held_open)
     keymoat_hold_open();
   return 0;
 }
 
-static void deliver_from_gate(int number, const siginfo_t *details, const ucontext_t *context) {
-  struct keymoat_stacks saved;
-  __keymoat_save_stacks(&saved);
-  struct {
-    struct delivery delivery;
-    siginfo_t details;
-    ucontext_t context;
-  } *copy = __keymoat_ordinary_local(sizeof *copy, _Alignof(ucontext_t), 0);
-  memset(copy, 0, sizeof *copy);
-  copy->delivery = (struct delivery){number, &copy->details, &copy->context};
-  copy->details = *details;
-  memcpy(&copy->context.uc_sigmask, &context->uc_sigmask, NSIG / 8); // The kernel's set is short.
-  copy->context.uc_mcontext.fpregs = &copy->context.__fpregs_mem;
-  copy->context.uc_mcontext.gregs[REG_RIP] = context->uc_mcontext.gregs[REG_RIP];
-  const bool stayed_open = keymoat_thread.stays_open;
-  keymoat_thread.stays_open = false;
-  __keymoat_leave(deliver, &copy->delivery, 0);
-  keymoat_thread.stays_open = stayed_open;
-  __keymoat_restore_stacks(&saved);
+// The kernel was not asked for the alternate stack, so the handler is moved there.
+static void deliver(struct signal *signal) {
+  const stack_t *alternate = &signal->context->uc_stack;
+  const bool wants_it = keymoat_actions[signal->number].sa_flags & SA_ONSTACK && signal->number != SIGNAL_SET_ID;
+  if (wants_it && alternate->ss_size && alternate->ss_sp != keymoat_thread.signal_stack &&
+      !lies_in(__builtin_frame_address(0), alternate->ss_sp, alternate->ss_size))
+    keymoat_call_on_stack(call_handler, signal, (char *)alternate->ss_sp + alternate->ss_size);
+  else
+    call_handler(signal);
+}
+
+struct blank_signal {
+  int number;
+  siginfo_t details;
+  ucontext_t context;
+};
+
+static uint32_t deliver_blank(void *block) {
+  struct blank_signal *blank = block;
+  blank->context.uc_mcontext.fpregs = &blank->context.__fpregs_mem;
+  deliver(&(struct signal){blank->number, &blank->details, &blank->context});
+  return 0;
+}
+
+static void deliver_from_gate(const struct signal *signal) {
+  struct blank_signal blank;
+  memset(&blank, 0, sizeof blank);
+  blank.number = signal->number;
+  blank.details = *signal->details;
+  blank.context.uc_stack = signal->context->uc_stack;
+  blank.context.uc_sigmask.__val[0] = kernel_mask(&signal->context->uc_sigmask);
+  blank.context.uc_mcontext.gregs[REG_RIP] = signal->context->uc_mcontext.gregs[REG_RIP];
+  keymoat_run_closed(deliver_blank, &blank, sizeof blank);
+  signal->context->uc_sigmask.__val[0] = kernel_mask(&blank.context.uc_sigmask);
+}
+
+// After its handler, `abort` raises the signal again behind the runtime's back.
+static bool is_abort(const struct signal *signal) {
+  return signal->number == SIGABRT && signal->details->si_code == SI_TKILL && signal->details->si_pid == getpid();
+}
+
+static void handle(struct signal *signal) {
+  const sighandler_t handler = keymoat_actions[signal->number].sa_handler;
+  const bool is_forced = signal->details->si_code > 0 && (signal->number == SIGSEGV || signal->number == SIGTRAP);
+  const bool in_gate = keymoat_in_gate();
+  if (handler == SIG_DFL || handler == SIG_IGN) {
+    // The kernel spares a namespace's first process the signals that it has no handler for.
+    if (keymoat_dumps_core(signal->number) && (is_forced || (handler == SIG_DFL && (signal->details->si_code > 0 || getpid() != 1))))
+      keymoat_crash(signal, in_gate);
+  } else if (in_gate) {
+    deliver_from_gate(signal);
+    if (is_abort(signal))
+      keymoat_crash(signal, true);
+  } else {
+    deliver(signal);
+  }
+}
+
+struct stray_frame {
+  struct signal signal;
+  struct keymoat_stacks tops;
+};
+
+// Moves a frame from the alternate stack to the protected one, where its registers belong.
+static uint32_t adopt(void *block) {
+  const struct stray_frame stray = *(struct stray_frame *)block;
+  char *start = (char *)stray.signal.context, *vectors = (char *)stray.signal.context->uc_mcontext.fpregs;
+  const size_t size = vectors + keymoat_vector_area_size(stray.signal.context) - start;
+  char *copy = (char *)__builtin_alloca_with_align(size + 64, 64 * 8) + (uintptr_t)start % 64;
+  memcpy(copy, start, size);
+  explicit_bzero(start, size);
+  struct signal moved = {stray.signal.number, (siginfo_t *)(copy + ((char *)stray.signal.details - start)), (ucontext_t *)copy};
+  moved.context->uc_mcontext.fpregs = (fpregset_t)(copy + (vectors - start));
+  handle(&moved);
+  __keymoat_restore_stacks(&stray.tops);
+  keymoat_return_from_signal(moved.context);
+}
+
+// Linux 6.1 cannot start such a handler at all, and reports that as a fault with no address.
+static bool is_unwrapped_handler(const struct signal *signal) {
+  return keymoat_is_blocked(signal) || (signal->details->si_code == SI_KERNEL && signal->context->uc_mcontext.gregs[REG_TRAPNO] != GENERAL_PROTECTION_FAULT);
+}
+
+static void on_fault_in_gate(struct signal *signal) {
+  struct stacks *stacks = keymoat_thread.stacks;
+  char *top = pointer_in(signal->context, REG_RSP) - RED_ZONE;
+  if (top < stacks->bottom + ROOM_FOR_A_SIGNAL || lies_in(signal->details->si_addr, stacks->bottom - STACK_GUARD, STACK_GUARD)) {
+    keymoat_say("the protected stack overflowed; raise KEYMOAT_STACK_KIB", NULL);
+    keymoat_crash(signal, true);
+  } else if (is_unwrapped_handler(signal)) {
+    keymoat_say("a signal handler that the runtime did not see interrupted a gate; ",
+                keymoat_settings.comes_first ? "install it with sigaction" : "start the program with `keymoat run --`", NULL);
+    keymoat_crash(signal, true);
+  } else {
+    struct stray_frame stray = {*signal, stacks->tops};
+    stacks->tops.protected_top = top - (uintptr_t)top % STACK_ALIGNMENT;
+    __keymoat_enter(adopt, &stray, 0);
+  }
 }
 
 void keymoat_on_signal(int number, siginfo_t *details, void *context) {
-  const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-  const bool is_fault = number == SIGSEGV && details->si_code > 0;
-  if (is_fault && keymoat_pages_are_protected(details->si_addr) &&
-      details->si_code == (keymoat_settings.key_bits ? SEGV_PKUERR : SEGV_ACCERR)) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    keymoat_report_blocked(details->si_addr, (const void *)registers[REG_RIP],
-                           registers[REG_ERR] & PAGE_FAULT_IS_WRITE);
-    die_of_fault();
-  } else if (!is_handler(&actions[number])) {
-    if (is_fault || (number == SIGSEGV && actions[number].sa_handler == SIG_DFL))
-      die_of_fault();
-  } else if (keymoat_on_protected_stack(context)) {
-    deliver_from_gate(number, details, context);
+  struct signal signal = {number, details, context};
+  struct stacks *stacks = keymoat_thread.stacks;
+  const bool interrupted_gate = stacks->size && lies_in(pointer_in(context, REG_RSP), stacks->bottom - STACK_GUARD, stacks->size + STACK_GUARD);
+  const int saved_errno = errno;
+  if (number == SIGNAL_SET_ID)
+    keymoat_yield_to_crash();
+  if (keymoat_step(&signal) || keymoat_retry_system_call(&signal)) {
+    errno = saved_errno;
+  } else if (interrupted_gate && !keymoat_in_gate()) {
+    on_fault_in_gate(&signal);
+  } else if (keymoat_is_blocked(&signal)) {
+    keymoat_report_blocked(&signal);
+    keymoat_crash(&signal, interrupted_gate);
   } else {
-    deliver(&(struct delivery){number, details, context});
+    handle(&signal);
   }
+  keymoat_thread.stacks = stacks;
 }

@@ -50,8 +50,8 @@ static size_t choose_stack_size(void) {
 // Only addresses are reserved. The first page stays a guard against over-reads from below.
 static void reserve_heap(void) {
   for (size_t size = most_heap; size >= least_heap; size /= 16) {
-    char *range = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (range != MAP_FAILED) {
+    char *range = keymoat_new_pages(size);
+    if (range) {
       keymoat_settings.heap = range + PAGE;
       keymoat_settings.heap_size = size - PAGE;
       return;
@@ -68,24 +68,38 @@ static void start_once(void) {
                                                                 : VECTORS_SSE;
   choose_backend();
   keymoat_settings.stack_size = choose_stack_size();
-  reserve_heap();
-  if (mprotect(&keymoat_settings, PAGE, PROT_READ))
-    keymoat_die("cannot seal the settings");
+  keymoat_settings.owns_free = keymoat_owns_free();
+  keymoat_start_replacements();
   keymoat_start_pages();
-  keymoat_start_stacks();
-  keymoat_start_signals();
+  reserve_heap();
+  keymoat_settings.has_started = true;
+  keymoat_seal_settings(true);
+  keymoat_start_threads();
+  keymoat_start_handlers();
   errno = saved_errno;
 }
 
-// Another constructor may need the runtime before this one has run.
-__attribute__((constructor)) void keymoat_start(void) {
+void keymoat_seal_settings(bool sealed) {
+  if (mprotect(&keymoat_settings, PAGE, sealed ? PROT_READ : PROT_READ | PROT_WRITE))
+    keymoat_die("cannot seal the settings");
+}
+
+void __keymoat_start(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, start_once);
 }
 
+// A hardened program that loads a hardened library has two copies of the runtime. Symbol lookup
+// leads this call to the first, and the other stays idle.
+__attribute__((constructor)) static void start_the_first_copy(void) {
+  void (*volatile start)(void) = __keymoat_start;
+  start();
+}
+
 void __keymoat_protect_globals(void *start, size_t size, uint32_t label) {
   (void)label;
-  keymoat_start();
-  if (size && !keymoat_protect_pages(start, size, PROT_READ | PROT_WRITE))
+  __keymoat_start();
+  if (!keymoat_claim_pages(start, size) || !keymoat_use_pages(start, size, PROT_NONE) ||
+      !keymoat_use_pages((char *)start + PAGE, size - PAGE - PAGE, PROT_READ | PROT_WRITE))
     keymoat_die("cannot protect the secret globals");
 }

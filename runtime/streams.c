@@ -42,7 +42,7 @@ void __keymoat_protect_stream(FILE *stream) {
       keymoat_die("cannot protect a stream's buffer");
     // Where `fclose` could not free the buffer, it stays behind, still protected.
     stream->_flags =
-        (stream->_flags & ~BUFFER_IS_USERS) | (keymoat_owns_free() ? 0 : BUFFER_IS_USERS);
+        (stream->_flags & ~BUFFER_IS_USERS) | (keymoat_settings.owns_free ? 0 : BUFFER_IS_USERS);
     errno = saved_errno;
   }
   funlockfile(stream);

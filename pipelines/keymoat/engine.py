@@ -14,9 +14,16 @@ from .files import digest, locked, scratch
 MOST_RULE_BYTES = 16 << 20
 
 
+def _core_files() -> list[Path]:
+    return [*sorted(layout.SCHEMA.glob("*.dl")), *sorted(layout.DATALOG.glob("*/*.dl"))]
+
+
+def _stock_rules() -> list[Path]:
+    return sorted(layout.RULES.rglob("*.dl"))
+
+
 def stock_files() -> list[Path]:
-    analysis = [*sorted(layout.SCHEMA.glob("*.dl")), *sorted(layout.DATALOG.glob("*/*.dl"))]
-    return analysis + sorted(layout.RULES.rglob("*.dl"))
+    return _core_files() + _stock_rules()
 
 
 def _compile(program: Path, *, optimised: bool) -> Path:
@@ -74,11 +81,10 @@ class Engine:
         for path in user_rules:
             if path.stat().st_size > MOST_RULE_BYTES:
                 raise fail("this rules file is larger than 16 MiB", path)
-        stock = stock_files()
-        self._files = stock + [path for path in user_rules if path.resolve() not in stock]
+        core, stock = _core_files(), stock_files()
+        more = _stock_rules() + [path for path in user_rules if path.resolve() not in stock]
+        self._files = core + more
         self._temporary = temporary
-        core = [path for path in stock if not path.is_relative_to(layout.RULES)]
-        more = self._files[len(core) :]
         self._programs = _embedded_programs(core, more, temporary) if name == "embedded" else []
 
     def run(self, facts: Path, derived: Path) -> None:

@@ -1,13 +1,12 @@
 """`keymoat explain`: why a buffer or a line is secret, or why it is public."""
 
-import csv
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from .analysis import holds_results
 from .errors import fail
-from .relations import read_facts
+from .relations import read_derived, read_facts
 from .trails import Stop, Trails
 
 _RELEASES = {
@@ -17,6 +16,8 @@ _RELEASES = {
     "length": "only a length is taken from a secret there",
     "verdict": "only a verdict is taken from a secret there",
     "emitted": "the program writes a secret out there",
+    "bookkeeping": "it is what an allocator keeps beside a block",
+    "granted_library": "the link grants that library access to secrets",
     "caller_memory": "it is memory that outside code must read",
     "unmodelled_call": "a secret is allowed to reach code with no model there",
 }
@@ -69,12 +70,10 @@ def explain(directory: Path, subject: str) -> str:
         raise fail("this folder holds no results of keymoat", directory)
     is_asked = _question(subject)
     answers = _secret_answers(Trails(directory / "derived"), is_asked)
-    with (directory / "relations" / "declassified.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if is_asked(row["file"], int(row["line"]), row["function"], row["name"]):
-                what = f"'{row['name']}'" if row["name"] else "it"
-                reason = _RELEASES[row["reason"]]
-                answers.append(f"{row['file']}:{row['line']}: {what} is public: {reason}")
+    for file, line, function, name, reason in sorted(read_derived(directory / "derived", "declassified")):
+        if is_asked(file, int(line), function, name):
+            what = f"'{name}'" if name else "it"
+            answers.append(f"{file}:{line}: {what} is public: {_RELEASES[reason]}")
     if answers:
         return "\n".join(answers)
     if not _exists(directory / "facts", is_asked):

@@ -16,7 +16,7 @@ _LANGUAGES = {"c", "cpp-output", "ir"}
 
 # These are passes of Clang's own pipeline, which keymoat puts off until after the link.
 _UNSUPPORTED = re.compile(
-    r"-fsanitize=.*\b(address|hwaddress|thread|memory|dataflow|fuzzer|cfi-icall)\b.*"
+    r"-fsanitize=.*\b(address|hwaddress|thread|memory|dataflow|fuzzer)\b.*|-fsanitize-cfi-cross-dso"
     r"|-fprofile-instrument=.*|-coverage-data-file=.*"
 )
 

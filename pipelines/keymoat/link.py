@@ -40,7 +40,8 @@ class Link:
         common = ["-z", "now", "--no-as-needed", "-Bdynamic"]
         if self.is_library:
             search = f"-rpath=$ORIGIN:{layout.RUNTIME_LIBRARY.parent}"
-            return [*common, str(layout.RUNTIME_LIBRARY), search]
+            # The runtime keeps the addresses of its secret globals, so it is never unloaded.
+            return [*common, str(layout.RUNTIME_LIBRARY), search, "-z", "nodelete"]
         return [*common, str(layout.RUNTIME_OBJECT), "--export-dynamic-symbol=__keymoat_*"]
 
     def save_bitcode(self, path: Path) -> bool:

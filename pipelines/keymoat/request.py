@@ -1,5 +1,6 @@
 """What a user asks of one analysis, besides the pragmas in the source."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,8 @@ class Request:
     rules: list[Path] = field(default_factory=list)
     engine: str = ENGINES[0]
     allow_unmodelled: bool = False
+    audit: bool = False
+    grants: list[str] = field(default_factory=list)
 
     def write_facts(self, directory: Path) -> None:
         """Adds to the extractor's facts."""
@@ -32,7 +35,15 @@ class Request:
         known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else []
         subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
         write_facts(directory, "side_tag_subject", subjects)
-        write_facts(directory, "option", [("allow_unmodelled",)] if self.allow_unmodelled else [])
+        options = {"allow_unmodelled": self.allow_unmodelled, "audit": self.audit}
+        write_facts(directory, "option", [(name,) for name, is_on in options.items() if is_on])
+        write_facts(directory, "granted_library", [(name,) for name in self.grants])
+
+
+def library_name(text: str) -> str:
+    if not re.fullmatch(r"[\w.+-]+\.so(\.[\w.]+)?", text, re.ASCII):
+        raise fail(f"a grant takes a library's file name, such as libvendor.so, not {text!r}")
+    return text
 
 
 def request_from_flags(flags: Sequence[str]) -> Request:
@@ -48,7 +59,12 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.engine = engine
             case "allow-unmodelled", "", "":
                 request.allow_unmodelled = True
+            case "audit", "", "":
+                request.audit = True
+            case "grant", "=", library if library:
+                request.grants.append(library_name(library))
             case _:
-                known = "tags=FILE, rules=FILE, engine=embedded|souffle or allow-unmodelled"
+                known = "tags=FILE, rules=FILE, engine=embedded|souffle, allow-unmodelled, "
+                known += "audit or grant=LIBRARY"
                 raise fail(f"unknown flag {flag!r}; after --keymoat- comes {known}")
     return request

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from . import analysis, layout, link, sources
@@ -105,7 +106,7 @@ class Target:
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""
         tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
-        request = Request(tags, rules, extra.engine, extra.allow_unmodelled)
+        request = replace(extra, tags=tags, rules=rules)
         inputs = digest(*stock_files(), *rules, layout.EXTRACT, layout.INSTRUMENT)
         key = digest(self._build(), inputs, repr(request), *self.recipe.links)
 

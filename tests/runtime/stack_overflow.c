@@ -1,5 +1,6 @@
 // Recursion that outgrows the protected stack hits its guard page.
 // status: 139
+// stderr: keymoat: the protected stack overflowed; raise KEYMOAT_STACK_KIB
 // plain status: 0
 #include "misuse.h"
 

@@ -6,10 +6,40 @@ use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, process};
 
-pub type Row = Vec<i32>;
+type Words = Vec<i32>;
+
+/// A tuple of values, as ascent holds it.
+pub trait Row: Ord {
+    fn from_words(words: &[i32]) -> Self;
+    fn words(&self) -> impl Iterator<Item = i32>;
+}
+
+macro_rules! rows {
+    ($($field:ident)*) => {
+        impl Row for ($(rows!(@word $field),)*) {
+            #[allow(clippy::unused_unit)]
+            fn from_words(words: &[i32]) -> Self {
+                let &[$($field),*] = words else { fail("error: a table does not fit".into()) };
+                ($($field,)*)
+            }
+
+            fn words(&self) -> impl Iterator<Item = i32> {
+                let &($($field,)*) = self;
+                [$($field),*].into_iter()
+            }
+        }
+        rows!(@narrower $($field)*);
+    };
+    (@word $field:ident) => { i32 };
+    (@narrower) => {};
+    (@narrower $first:ident $($rest:ident)*) => { rows!($($rest)*); };
+}
+
+// Rust derives nothing for wider tuples, so ascent cannot hold them either.
+rows!(a b c d e f g h i j k l);
 
 pub struct Files {
-    tables: FxHashMap<String, Vec<Row>>,
+    tables: FxHashMap<String, Vec<Words>>,
     tables_path: PathBuf,
     facts: PathBuf,
     results: PathBuf,
@@ -31,7 +61,7 @@ fn read_term<'a>(words: &mut impl Iterator<Item = &'a str>) -> Option<i32> {
         ("s", text) => Some(symbol(text)),
         ("r", count) => {
             let fields = (0..count.parse().ok()?).map(|_: usize| read_term(words));
-            Some(pack(&fields.collect::<Option<Row>>()?))
+            Some(pack(&fields.collect::<Option<Words>>()?))
         }
         _ => Some(NIL),
     }
@@ -62,13 +92,16 @@ fn write(path: &Path, content: &str) {
         .unwrap_or_else(|why| fail(format!("{}: error: {why}", path.display())));
 }
 
-fn read_row(line: &str, columns: &[Type]) -> Option<Row> {
+fn read_row(line: &str, columns: &[Type], words: &mut Words) -> Option<()> {
     let mut fields = line.split('\t');
-    let row = columns.iter().map(|column| match column {
-        Type::Number => fields.next()?.parse().ok(),
-        _ => fields.next().map(symbol),
-    });
-    row.collect::<Option<Row>>().filter(|_| fields.next().is_none())
+    words.clear();
+    for column in columns {
+        words.push(match column {
+            Type::Number => fields.next()?.parse().ok()?,
+            _ => symbol(fields.next()?),
+        });
+    }
+    fields.next().is_none().then_some(())
 }
 
 impl Files {
@@ -77,7 +110,7 @@ impl Files {
         let Ok([tables_path, facts, results]) = <[PathBuf; 3]>::try_from(arguments) else {
             fail("usage: solve TABLES FACTS_DIR RESULTS_DIR".into())
         };
-        let mut tables = FxHashMap::<String, Vec<Row>>::default();
+        let mut tables = FxHashMap::<String, Vec<Words>>::default();
         for line in read(&tables_path).lines() {
             let mut words = line.split('\t');
             let rows = tables.entry(words.next().unwrap_or_default().into()).or_default();
@@ -87,15 +120,17 @@ impl Files {
     }
 
     /// The rows that a relation starts with. Only an input relation has `columns`.
-    pub fn load(&mut self, relation: &str, columns: Option<&[Type]>) -> Vec<Row> {
-        let mut rows = self.tables.remove(relation).unwrap_or_default();
+    pub fn load<R: Row>(&mut self, relation: &str, columns: Option<&[Type]>) -> Vec<R> {
+        let table = self.tables.remove(relation).unwrap_or_default();
+        let mut rows: Vec<R> = table.iter().map(|words| R::from_words(words)).collect();
         if let Some(columns) = columns {
-            let path = self.facts.join(format!("{relation}.facts"));
+            let (path, mut words) = (self.facts.join(format!("{relation}.facts")), Words::new());
             for (index, line) in read(&path).lines().enumerate() {
-                rows.push(read_row(line, columns).unwrap_or_else(|| {
+                if read_row(line, columns, &mut words).is_none() {
                     let place = format!("{}:{}", path.display(), index + 1);
                     fail(format!("{place}: error: this row does not fit '{relation}'"))
-                }));
+                }
+                rows.push(R::from_words(&words));
             }
         }
         rows.sort_unstable();
@@ -103,22 +138,24 @@ impl Files {
         rows
     }
 
-    pub fn save(&self, relation: &str, columns: &[Type], compounds: &[Compound], rows: Vec<Row>) {
+    pub fn save(&self, name: &str, columns: &[Type], compounds: &[Compound], rows: &[impl Row]) {
         let mut content = String::new();
         for row in rows {
-            let fields = row.iter().zip(columns).map(|(value, of)| print(*value, *of, compounds));
-            content += &fields.collect::<Vec<_>>().join("\t");
+            for (index, (value, of)) in row.words().zip(columns).enumerate() {
+                content += if index == 0 { "" } else { "\t" };
+                content += &print(value, *of, compounds);
+            }
             content += if columns.is_empty() { "()\n" } else { "\n" };
         }
-        write(&self.results.join(format!("{relation}.csv")), &content);
+        write(&self.results.join(format!("{name}.csv")), &content);
     }
 
     /// Adds rows to the tables, for the program that runs next.
-    pub fn hand_on(&self, name: &str, columns: &[Type], compounds: &[Compound], rows: Vec<Row>) {
+    pub fn hand_on(&self, name: &str, columns: &[Type], compounds: &[Compound], rows: &[impl Row]) {
         let mut content = read(&self.tables_path);
         for row in rows {
             content += name;
-            content.extend(row.iter().zip(columns).map(|(v, of)| write_term(*v, *of, compounds)));
+            content.extend(row.words().zip(columns).map(|(v, of)| write_term(v, *of, compounds)));
             content += "\n";
         }
         write(&self.tables_path, &content);

@@ -1,4 +1,6 @@
-//! What a translated program needs at run time: values, and relations on disk.
+//! What a translated program needs at run time: values, indices, and relations on disk.
 
 pub mod files;
+#[cfg(feature = "solve")]
+pub mod index;
 pub mod values;

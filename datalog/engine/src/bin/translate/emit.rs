@@ -61,21 +61,16 @@ pub fn rust(program: &Program, types: &Types, handed_on: &[String]) -> Result<St
         let columns = types.relation(name, place)?;
         let is_input = program.inputs.iter().any(|(input, _)| input == name);
         let file = if is_input { format!("Some(&{columns:?})") } else { "None".into() };
-        let row = tuple(columns.len(), |index| format!("row[{index}]"));
         declarations +=
             &format!("relation r_{name}({});\n", tuple(columns.len(), |_| "i32".into()));
-        loads += &format!(
-            "for row in files.load({name:?}, {file}) {{ program.r_{name}.push(({row})); }}\n"
-        );
+        loads += &format!("program.r_{name} = files.load({name:?}, {file});\n");
     }
     let outputs = program.outputs.iter().map(|(name, place)| ("save", name, place));
     let tables = program.relations.iter().filter(|(name, ..)| handed_on.contains(name));
     for (how, name, place) in outputs.chain(tables.map(|(name, _, place)| ("hand_on", name, place)))
     {
         let columns = types.relation(name, place)?;
-        let row = tuple(columns.len(), |index| format!("row.{index}"));
-        let rows = format!("program.r_{name}.iter().map(|row| vec![{row}]).collect()");
-        saves += &format!("files.{how}({name:?}, &{columns:?}, compounds, {rows});\n");
+        saves += &format!("files.{how}({name:?}, &{columns:?}, compounds, &program.r_{name});\n");
     }
     let mut symbols = IndexSet::new();
     let mut rules = String::new();
@@ -90,6 +85,7 @@ mod translated {{
 use ascent::aggregators::{{count, max, min, sum}};
 use keymoat_engine::{{files::Files, values::{{*, Compound::*, Type::*}}}};
 ascent::ascent! {{
+#![ds(keymoat_engine::index)]
 struct Program;
 {declarations}{rules}}}
 pub fn main() {{

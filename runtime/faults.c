@@ -1,0 +1,135 @@
+// Accesses to protected memory by closed code. They are fatal, unless the link asked for an audit
+// or granted a library access. Then the one instruction runs again with the key open, under the
+// trap flag, and the trap closes the key.
+
+#include "runtime.h"
+
+#include <cpuid.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <gnu/lib-names.h>
+#include <link.h>
+#include <string.h>
+
+enum { PAGE_FAULT_IS_WRITE = 0x2, TRAP_FLAG = 0x100 };
+
+static bool is_write(const struct signal *signal) {
+  return signal->context->uc_mcontext.gregs[REG_ERR] & PAGE_FAULT_IS_WRITE;
+}
+
+bool keymoat_is_blocked(const struct signal *signal) {
+  const int code = signal->details->si_code;
+  const bool is_closed = keymoat_settings.key_bits ? code == SEGV_PKUERR : code == SEGV_ACCERR && !keymoat_thread.holds_open;
+  return signal->number == SIGSEGV && is_closed && keymoat_pages_are_protected(signal->details->si_addr);
+}
+
+// `name` may leave out the version at the end.
+static bool is_in_library(void *code, const char *name) {
+  struct dl_find_object found;
+  if (_dl_find_object(code, &found))
+    return false;
+  const char *file = basename(found.dlfo_link_map->l_name);
+  const size_t length = strlen(name);
+  return strncmp(file, name, length) == 0 && (!file[length] || file[length] == '.');
+}
+
+void keymoat_report_blocked(const struct signal *signal) {
+  char *code = pointer_in(signal->context, REG_RIP);
+  keymoat_report_access(is_write(signal) ? "blocked a write" : "blocked a read", NULL, signal->details->si_addr, code);
+  // An allocator looks at the header before a block.
+  if (!keymoat_settings.comes_first && is_in_library(code, LIBC_SO))
+    keymoat_say("if the program frees a block of a hardened library, it needs the runtime ",
+                "preloaded: start it with `keymoat run --`", NULL);
+}
+
+void keymoat_find_calls(const ucontext_t *context, struct calls *calls) {
+  const int count = backtrace(calls->frames, sizeof calls->frames / sizeof *calls->frames);
+  int first = 0;
+  while (first < count && calls->frames[first] != pointer_in(context, REG_RIP))
+    first++;
+  calls->count = first < count ? count - first : 1;
+  for (int i = 1; i < calls->count; i++)
+    calls->frames[i] = calls->frames[first + i];
+  calls->frames[0] = pointer_in(context, REG_RIP);
+}
+
+// What libc does on a library's behalf counts as the library's.
+static bool is_granted(const ucontext_t *context) {
+  struct calls calls = {{pointer_in(context, REG_RIP)}, 1};
+  if (is_in_library(calls.frames[0], LIBC_SO))
+    keymoat_find_calls(context, &calls);
+  int at = 0;
+  while (at < calls.count - 1 && is_in_library(calls.frames[at], LIBC_SO))
+    at++;
+  for (int i = 0; i < MOST_GRANTS && keymoat_settings.grants[i]; i++)
+    if (is_in_library(calls.frames[at], keymoat_settings.grants[i]))
+      return true;
+  return false;
+}
+
+void keymoat_prepare_steps(void) {
+  enum { XSAVE_LEAF = 0xd, PKRU_COMPONENT = 9 };
+  void *frame = NULL;
+  backtrace(&frame, 1); // Its first call loads the unwinder, which a handler cannot do.
+  unsigned size = 0, unused = 0;
+  __get_cpuid_count(XSAVE_LEAF, PKRU_COMPONENT, &size, &keymoat_settings.pkru_offset, &unused, &unused);
+}
+
+void __keymoat_grant(const char *library) {
+  __keymoat_start();
+  int at = 0;
+  while (at < MOST_GRANTS && keymoat_settings.grants[at] && strcmp(keymoat_settings.grants[at], library) != 0)
+    at++;
+  if (at == MOST_GRANTS) {
+    errno = E2BIG;
+    keymoat_die("more than 16 libraries are granted access");
+  }
+  keymoat_seal_settings(false);
+  keymoat_prepare_steps();
+  keymoat_settings.grants[at] = library;
+  keymoat_seal_settings(true);
+}
+
+// The kernel takes PKRU from the frame when the handler returns.
+static void set_access(ucontext_t *context, bool is_open) {
+  enum { PKRU_BIT = 1 << 9 };
+  if (!keymoat_settings.key_bits) {
+    (is_open ? keymoat_hold_open : keymoat_let_close)();
+    return;
+  }
+  struct _xstate *state = (struct _xstate *)context->uc_mcontext.fpregs;
+  uint32_t *rights = (uint32_t *)((char *)state + keymoat_settings.pkru_offset);
+  const uint32_t before = state->xstate_hdr.xstate_bv & PKRU_BIT ? *rights : 0;
+  *rights = is_open ? before & ~keymoat_settings.key_bits : before | keymoat_settings.key_bits;
+  state->xstate_hdr.xstate_bv |= PKRU_BIT;
+}
+
+// No handler may run during a step, except for what the instruction itself raises.
+static void set_stepping(ucontext_t *context, bool is_on) {
+  const uint64_t faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGILL) | signal_bit(SIGTRAP);
+  unsigned long *mask = &context->uc_sigmask.__val[0];
+  if (is_on)
+    keymoat_thread.mask_before_step = *mask;
+  *mask = is_on ? ~faults : keymoat_thread.mask_before_step;
+  context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+  context->uc_mcontext.gregs[REG_EFL] |= is_on ? TRAP_FLAG : 0;
+  keymoat_thread.is_stepping = is_on;
+  set_access(context, is_on);
+}
+
+bool keymoat_step(const struct signal *signal) {
+  if (keymoat_thread.is_stepping) {
+    set_stepping(signal->context, false);
+    return signal->number == SIGTRAP;
+  }
+  if (!keymoat_is_blocked(signal) || keymoat_on_protected_stack(pointer_in(signal->context, REG_RSP)))
+    return false;
+  if (!keymoat_settings.grants[0] || !is_granted(signal->context)) {
+    if (!keymoat_settings.is_audited)
+      return false;
+    keymoat_log_access(is_write(signal) ? "write" : "read", signal->details->si_addr, signal->context);
+  }
+  set_stepping(signal->context, true);
+  return true;
+}

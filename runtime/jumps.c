@@ -1,0 +1,116 @@
+// Ways out of a gate other than its end. Hardened code takes the reverse gate before it calls these.
+// Outside code that runs inside a gate does not, and would carry the open key along.
+
+#include "runtime.h"
+
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// What `longjmp` means under _FORTIFY_SOURCE.
+_Noreturn void __longjmp_chk(jmp_buf place, int value);
+
+REPLACE(longjmp, our_longjmp);
+REPLACE(_longjmp, our_bsd_longjmp);
+REPLACE(siglongjmp, our_siglongjmp);
+REPLACE(__longjmp_chk, our_checked_longjmp);
+REPLACE(swapcontext, our_swapcontext);
+REPLACE(setcontext, our_setcontext);
+REPLACE(exit, our_exit);
+REPLACE(quick_exit, our_quick_exit);
+REPLACE(fork, our_fork);
+
+// glibc hides the stack pointer with a rotation and the thread's pointer guard.
+static const char *target_of(const struct __jmp_buf_tag *place) {
+  enum { STACK_POINTER = 6, ROTATION = 17 };
+  uintptr_t guard = 0;
+  __asm__("mov %%fs:0x30, %0" : "=r"(guard));
+  const uintptr_t hidden = place->__jmpbuf[STACK_POINTER];
+  return (const char *)(__builtin_rotateright64(hidden, ROTATION) ^ guard); // NOLINT(performance-no-int-to-ptr)
+}
+
+struct jump {
+  void (*function)(struct __jmp_buf_tag *, int);
+  struct __jmp_buf_tag *place; // Null for the copy.
+  int value;
+  jmp_buf copy;
+};
+
+// Gets to the side that the `setjmp` was on, and jumps there.
+static uint32_t jump(void *block) {
+  struct jump *wish = block;
+  struct __jmp_buf_tag *place = wish->place ? wish->place : wish->copy;
+  if (!keymoat_in_gate() && (keymoat_pages_are_protected(place) || keymoat_pages_are_protected(target_of(place))))
+    return __keymoat_enter(jump, wish, 0);
+  const char *target = target_of(place);
+  if (keymoat_in_gate() && !keymoat_on_protected_stack(target)) {
+    memcpy(wish->copy, place, sizeof wish->copy);
+    wish->place = NULL;
+    keymoat_run_closed(jump, wish, sizeof *wish);
+  }
+  keymoat_abandon_frames(__builtin_frame_address(0), target);
+  wish->function(place, wish->value);
+  return 0;
+}
+
+#define DEFINE_LONGJMP(name, ours)                                                                 \
+  static void ours(struct __jmp_buf_tag place[1], int value) {                                     \
+    jump(&(struct jump){.function = NEXT(name), .place = place, .value = value});                  \
+    __builtin_unreachable();                                                                       \
+  }
+
+DEFINE_LONGJMP(longjmp, our_longjmp)
+DEFINE_LONGJMP(_longjmp, our_bsd_longjmp)
+DEFINE_LONGJMP(siglongjmp, our_siglongjmp)
+DEFINE_LONGJMP(__longjmp_chk, our_checked_longjmp)
+
+struct switching {
+  ucontext_t *from;
+  const ucontext_t *to;
+  int result;
+};
+
+static uint32_t switch_closed(void *block) {
+  struct switching *wish = block;
+  if (keymoat_pages_are_protected(wish->from) || keymoat_pages_are_protected(wish->to) ||
+      keymoat_pages_are_protected(pointer_in(wish->to, REG_RSP))) {
+    keymoat_say("cannot switch with a context that lies, or was saved, inside a gate; ",
+                "keep ucontext_t apart from secrets and off the protected stack", NULL);
+    abort();
+  }
+  wish->result = wish->from ? NEXT(swapcontext)(wish->from, wish->to) : NEXT(setcontext)(wish->to);
+  return 0;
+}
+
+static int our_swapcontext(ucontext_t *from, const ucontext_t *to) {
+  struct switching wish = {from, to, 0};
+  keymoat_run_closed(switch_closed, &wish, sizeof wish);
+  return wish.result;
+}
+
+static int our_setcontext(const ucontext_t *to) { return our_swapcontext(NULL, to); }
+
+static uint32_t exit_closed(void *status) { NEXT(exit)(*(int *)status); }
+static uint32_t quick_exit_closed(void *status) { NEXT(quick_exit)(*(int *)status); __builtin_unreachable(); }
+
+static void our_exit(int status) {
+  keymoat_run_closed(exit_closed, &status, sizeof status);
+  __builtin_unreachable();
+}
+
+static void our_quick_exit(int status) {
+  keymoat_run_closed(quick_exit_closed, &status, sizeof status);
+  __builtin_unreachable();
+}
+
+static uint32_t fork_closed(void *child) {
+  *(pid_t *)child = NEXT(fork)();
+  return 0;
+}
+
+static pid_t our_fork(void) {
+  pid_t child = 0;
+  keymoat_run_closed(fork_closed, &child, sizeof child);
+  return child;
+}

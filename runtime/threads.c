@@ -1,0 +1,187 @@
+// A thread's life: it starts with the key closed, is attached at its first gate, and gives
+// everything back when it ends.
+
+#include "runtime.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <threads.h>
+
+enum { SIGNAL_STACK_SIZE = 256 << 10 };
+
+static struct stacks no_stacks;
+_Thread_local struct thread keymoat_thread = {.stacks = &no_stacks};
+_Atomic(pthread_t) keymoat_threads[MOST_THREADS];
+atomic_size_t keymoat_thread_limit;
+static pthread_key_t at_thread_exit;
+
+struct thread_variable {
+  struct thread_variable *next;
+  void **slot;
+};
+
+// When the protected stack overflows, the kernel needs another one to start our handler on. Without
+// that it would write a core file at once, with the gate's registers in it.
+static void add_signal_stack(void) {
+  stack_t old;
+  if (keymoat_is_filtered || sigaltstack(NULL, &old) || !(old.ss_flags & SS_DISABLE))
+    return;
+  char *start = mmap(NULL, SIGNAL_STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (start == MAP_FAILED || mprotect(start, PAGE, PROT_NONE) || sigaltstack(&(stack_t){start, 0, SIGNAL_STACK_SIZE}, NULL))
+    keymoat_die("cannot make a stack for signals");
+  keymoat_thread.signal_stack = start;
+}
+
+static void remove_signal_stack(void) {
+  stack_t now;
+  char *ours = keymoat_thread.signal_stack;
+  if (ours && !keymoat_is_filtered && sigaltstack(NULL, &now) == 0 &&
+      (now.ss_sp != ours || sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0))
+    munmap(ours, SIGNAL_STACK_SIZE);
+}
+
+static _Atomic(pthread_t) *claim_entry(void) {
+  for (size_t i = 0; i < MOST_THREADS; i++) {
+    pthread_t none = 0;
+    if (keymoat_threads[i] || !atomic_compare_exchange_strong(&keymoat_threads[i], &none, pthread_self()))
+      continue;
+    size_t limit = keymoat_thread_limit;
+    while (limit <= i && !atomic_compare_exchange_weak(&keymoat_thread_limit, &limit, i + 1)) {
+    }
+    return &keymoat_threads[i];
+  }
+  errno = EAGAIN;
+  keymoat_die("more than 65536 threads use secrets at once");
+}
+
+void keymoat_attach_thread(void) {
+  if (keymoat_thread.entry)
+    return;
+  __keymoat_start();
+  const int saved_errno = errno;
+  const uint64_t mask = keymoat_set_mask(UINT64_MAX);
+  if (!keymoat_thread.entry) { // A signal handler may have got here first.
+    keymoat_thread.entry = claim_entry();
+    keymoat_wrap_glibc_handlers();
+    add_signal_stack();
+    pthread_setspecific(at_thread_exit, &keymoat_thread);
+  }
+  keymoat_set_mask(mask);
+  keymoat_yield_to_crash();
+  errno = saved_errno;
+}
+
+// If a later destructor enters a gate, the thread is attached and detached once more.
+static void detach_thread(void *unused) {
+  (void)unused;
+  const uint64_t mask = keymoat_set_mask(UINT64_MAX);
+  for (struct thread_variable *each = NULL; (each = keymoat_thread.variables); free(each)) {
+    keymoat_thread.variables = each->next;
+    keymoat_heap_free(*each->slot);
+    *each->slot = NULL;
+  }
+  keymoat_drop_heap_cache();
+  remove_signal_stack();
+  keymoat_unmap_stacks(&keymoat_thread.own);
+  *keymoat_thread.entry = 0;
+  keymoat_thread = (struct thread){.stacks = &no_stacks};
+  keymoat_set_mask(mask);
+}
+
+static void forget_other_threads(void) {
+  for (size_t i = 0; i < keymoat_thread_limit; i++)
+    if (&keymoat_threads[i] != keymoat_thread.entry)
+      keymoat_threads[i] = 0;
+}
+
+void keymoat_start_threads(void) {
+  if ((errno = pthread_key_create(&at_thread_exit, detach_thread)) || (errno = pthread_atfork(NULL, NULL, forget_other_threads)))
+    keymoat_die("cannot watch for the end of threads");
+}
+
+void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
+                                uint32_t label) {
+  (void)label;
+  if (*slot)
+    return *slot;
+  struct thread_variable *entry = malloc(sizeof *entry);
+  *slot = __keymoat_aligned_alloc(alignment, size);
+  if (!entry || !*slot)
+    keymoat_die("cannot make a secret thread-local variable");
+  if (initial)
+    keymoat_copy(*slot, initial, size);
+  *entry = (struct thread_variable){keymoat_thread.variables, slot};
+  keymoat_thread.variables = entry;
+  return *slot;
+}
+
+REPLACE(pthread_create, our_pthread_create);
+REPLACE(thrd_create, our_thrd_create);
+REPLACE(pthread_cancel, our_pthread_cancel);
+
+// A new thread inherits its creator's rights and registers, so it is created from closed code.
+struct creation {
+  pthread_t thread, *place;
+  pthread_attr_t attributes;
+  bool has_attributes;
+  void *(*function)(void *);
+  thrd_start_t c11_function;
+  void *argument;
+  int result;
+};
+
+static uint32_t create_closed(void *block) {
+  struct creation *new = block;
+  pthread_t *place = new->place ? new->place : &new->thread;
+  new->result = new->c11_function ? NEXT(thrd_create)(place, new->c11_function, new->argument)
+                    : NEXT(pthread_create)(place, new->has_attributes ? &new->attributes : NULL, new->function, new->argument);
+  keymoat_wrap_glibc_handlers();
+  return 0;
+}
+
+static int create(pthread_t *place, struct creation new) {
+  new.place = keymoat_pages_are_protected(place) ? NULL : place;
+  keymoat_run_closed(create_closed, &new, sizeof new);
+  if (!new.place)
+    *place = new.thread;
+  return new.result;
+}
+
+static int our_pthread_create(pthread_t *place, const pthread_attr_t *attributes, void *(*function)(void *), void *argument) {
+  struct creation new = {.has_attributes = attributes, .function = function, .argument = argument};
+  if (attributes)
+    new.attributes = *attributes;
+  return create(place, new);
+}
+
+static int our_thrd_create(thrd_t *place, thrd_start_t function, void *argument) {
+  return create(place, (struct creation){.c11_function = function, .argument = argument});
+}
+
+static void *cancel_itself(void *unused) {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+  NEXT(pthread_cancel)(pthread_self());
+  return unused;
+}
+
+// glibc installs its handler in the first call that needs it, which is too late to wrap it.
+static void prepare_cancellation(void) {
+  int state = 0;
+  pthread_t helper = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  if (our_pthread_create(&helper, NULL, cancel_itself, NULL) == 0)
+    pthread_join(helper, NULL);
+  pthread_setcancelstate(state, NULL);
+  keymoat_wrap_glibc_handlers();
+}
+
+static int our_pthread_cancel(pthread_t thread) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (keymoat_settings.has_started)
+    pthread_once(&once, prepare_cancellation);
+  const int result = NEXT(pthread_cancel)(thread);
+  keymoat_wrap_glibc_handlers();
+  return result;
+}
