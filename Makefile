@@ -1,4 +1,5 @@
 # make harden TARGET=ccrypt [SOURCE=tarball-or-tree]   build it plain and hardened, and check it
+# make harden TARGET=ccrypt AUDIT=1                    an audit build instead
 # make analyze TARGET=ccrypt [ENGINE=souffle]          only the facts and relations
 # make build | test | test-full | lint | format | docs | clean
 
@@ -11,12 +12,13 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 VENV := build/venv/bin
 NATIVE := build/lib/keymoat
 CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir=build/cargo
-C_FILES = $(shell find examples extractor instrumenter runtime tests -name '*.[ch]' -o -name '*.cpp')
-# The programs in tests/callers need headers that only their recipes download.
-SELF_CONTAINED = $(filter-out tests/callers/%,$(filter examples/%.c tests/%.c,$(C_FILES)))
+C_FILES = $(shell find benchmarks examples extractor instrumenter pipelines runtime tests \
+                       -name '*.[ch]' -o -name '*.cpp')
+# The callers of libraries need headers that only their recipes download.
+SELF_CONTAINED = $(filter-out tests/callers/%,$(filter benchmarks/%.c examples/%.c tests/%.c,$(C_FILES)))
 
 # The shell reads the user's values from the environment, so that they stay text.
-$(foreach name,TARGET SOURCE ENGINE,$(eval override export $(name) := $$(value $(name))))
+$(foreach name,TARGET SOURCE ENGINE AUDIT,$(eval override export $(name) := $$(value $(name))))
 RECIPE = "$${TARGET:?name one, as in TARGET=ccrypt}" \
   $${SOURCE:+"--source=$$SOURCE"} $${ENGINE:+"--engine=$$ENGINE"}
 
@@ -55,8 +57,11 @@ $(NATIVE)/keymoat-translate: $(wildcard datalog/engine/Cargo.* datalog/engine/sr
 	cargo build $(CARGO) --release --features=translate --bin=translate
 	install -D build/cargo/release/translate $@
 
-analyze harden: build
-	build/bin/keymoat $@ $(RECIPE)
+analyze: build
+	build/bin/keymoat analyze $(RECIPE)
+
+harden: build
+	build/bin/keymoat harden $(RECIPE) $$([ "$${AUDIT:-0}" = 0 ] || echo --audit)
 
 test: build build/venv/develop.done
 	tools/install-packages test
@@ -77,7 +82,7 @@ lint: build build/venv/develop.done
 	clang-format-19 --dry-run --Werror $(C_FILES)
 	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
 	cargo clippy $(CARGO) --features=translate -- -D warnings
-	printf '%s\n' $(filter-out examples/% tests/% %.h,$(C_FILES)) | \
+	printf '%s\n' $(filter extractor/% instrumenter/% runtime/%,$(filter-out %.h,$(C_FILES))) | \
 	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
 	clang-tidy-19 --quiet $(SELF_CONTAINED) -- -fno-caret-diagnostics \
 	  -Iruntime/include -Itests/support -maes -w 2>/dev/null

@@ -16,7 +16,7 @@ def with_keys(tmp_path_factory):
     if has_protection_keys() and not os.environ.get("KEYMOAT_TEST_QEMU"):
         yield Native(KEYMOAT_BACKEND="pkey")
     else:
-        guest = Guest(tmp_path_factory.getbasetemp(), KEYMOAT_BACKEND="pkey")
+        guest = Guest(tmp_path_factory.getbasetemp(), KEYMOAT_BACKEND="pkey", KEYMOAT_TEST_SLOW="1")
         yield guest
         guest.close()
 
@@ -26,7 +26,7 @@ def machine(request):
     """A machine for each of the runtime's back ends."""
     if request.param == "pkey":
         return request.getfixturevalue("with_keys")
-    return Native(KEYMOAT_BACKEND="mprotect")
+    return Native(KEYMOAT_BACKEND="mprotect", KEYMOAT_TEST_SLOW="1")
 
 
 @pytest.fixture(scope="session")
@@ -36,3 +36,12 @@ def probe(tmp_path_factory):
     flags = ["-O1", "-shared", "-fPIC", "-Wl,-z,now"]
     run(PLAIN_CC, *flags, SUPPORT / "probe.c", "-o", folder / "libprobe.so")
     return folder
+
+
+@pytest.fixture(scope="session")
+def outside(tmp_path_factory):
+    """The flags with which a compiler builds a program that uses misuse.h and outside.h."""
+    library = tmp_path_factory.mktemp("outside") / "liboutside.so"
+    run(PLAIN_CC, "-O1", "-shared", "-fPIC", "-Wl,-z,now", SUPPORT / "outside.c", "-o", library)
+    rules = [f"--keymoat-rules={SUPPORT / 'outside.dl'}"]
+    return lambda compiler: [f"-I{SUPPORT}", library, *(rules if compiler != PLAIN_CC else [])]

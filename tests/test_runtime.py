@@ -1,23 +1,22 @@
 """The runtime's back ends and limits, and how each program in runtime/ must end."""
 
 import functools
+import os
 import re
 import resource
 
 import pytest
 
 from support.expectations import check_expectations
-from support.machines import Native
-from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, directives, programs, run
+from support.machines import Guest, Native
+from support.tools import KEYMOAT_CC, PLAIN_CC, TESTS, directives, flags_of, programs, run
 
 NO_KEYS = """
 #include <errno.h>
 int pkey_alloc(unsigned flags, unsigned rights) { errno = ENOSPC; return -1; }
 """
-NO_LOCKING = """
-#include <errno.h>
-int mlock2(const void *start, unsigned long size, unsigned flags) { errno = ENOMEM; return -1; }
-"""
+# The limit is the machine's, and a program with many threads may exceed it.
+LOW_LOCK_LIMIT = re.compile(r"keymoat: cannot lock .*ulimit -l.*\n")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,11 +25,11 @@ def no_core_files():
 
 
 @pytest.fixture(scope="session")
-def build(tmp_path_factory):
+def build(tmp_path_factory, outside):
     @functools.cache
     def build(name, compiler=KEYMOAT_CC):
-        program = tmp_path_factory.mktemp(name) / "program"
-        run(compiler, "-O2", f"-I{SUPPORT}", TESTS / "runtime" / f"{name}.c", "-o", program)
+        program, source = tmp_path_factory.mktemp(name) / "program", TESTS / "runtime" / f"{name}.c"
+        run(compiler, "-O2", source, *flags_of(source), "-o", program, *outside(compiler))
         return program
 
     return build
@@ -41,7 +40,15 @@ def preload(folder, source):
     return str(folder / "preload.so")
 
 
-@pytest.mark.parametrize("source", programs("runtime"), ids=lambda source: source.stem)
+@pytest.mark.parametrize(
+    ("source", "machine"),
+    [
+        pytest.param(source, backend, id=f"{source.stem}-{backend}", marks=pytest.mark.xdist_group(source.stem))
+        for source in programs("runtime")
+        for backend in directives(source, "backend") or ["pkey", "mprotect"]
+    ],
+    indirect=["machine"],
+)
 def test_a_program_ends_as_it_states(build, machine, source, tmp_path):
     plain = Native().run([build(source.stem, PLAIN_CC)], tmp_path)
     assert plain.returncode == int(next(iter(directives(source, "plain status")), 0))
@@ -51,7 +58,8 @@ def test_a_program_ends_as_it_states(build, machine, source, tmp_path):
     done = machine.run([program], tmp_path)
     assert [str(done.returncode)] == directives(source, "status"), done.stdout + done.stderr
     assert done.stdout.splitlines() == directives(source, "stdout")
-    assert re.fullmatch("".join(line + "\n" for line in directives(source, "stderr")), done.stderr)
+    expected = "".join(line + "\n" for line in directives(source, "stderr"))
+    assert re.fullmatch(expected, LOW_LOCK_LIMIT.sub("", done.stderr)), done.stderr
 
 
 def test_without_keys_it_falls_back_and_says_so_once(build, tmp_path):
@@ -90,11 +98,12 @@ def test_the_protected_stack_can_be_made_larger(build, machine, tmp_path):
     assert done.returncode == 0
 
 
-def test_memory_that_cannot_be_locked_earns_one_warning(build, tmp_path):
-    machine = Native(KEYMOAT_BACKEND="mprotect", LD_PRELOAD=preload(tmp_path, NO_LOCKING))
-    done = machine.run([build("heap")], tmp_path)
+def test_a_low_limit_on_locked_memory_earns_one_warning(build, machine, tmp_path):
+    # Root ignores the limit, unless it gives that right up.
+    unprivileged = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 or isinstance(machine, Guest) else []
+    done = machine.run(["prlimit", "--memlock=65536", *unprivileged, build("heap")], tmp_path)
     assert done.returncode == 0
-    assert re.fullmatch(r"keymoat: cannot lock .*ulimit -l.*\n", done.stderr)
+    assert LOW_LOCK_LIMIT.fullmatch(done.stderr)
 
 
 def test_malloc_conf_does_not_reach_the_protected_heap(build, machine, tmp_path):

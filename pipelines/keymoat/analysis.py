@@ -94,7 +94,9 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
         else:
             pairs = (p for at, u in enumerate(units) for p in (u.bitcode, bitcode / f"{at}.bc"))
             exact = ["--exact"] if request.audit else []
-            warnings += sorted(set(run_tool([layout.INSTRUMENT, *exact, derived, *pairs]).splitlines()))
+            warnings += sorted(
+                set(run_tool([layout.INSTRUMENT, *exact, derived, *pairs]).splitlines())
+            )
 
     write_audit(derived, relations)
     figures = {name: int(value) for name, value in read_derived(derived, "figure")}

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -10,12 +11,13 @@ import click
 
 from . import __version__
 from .analysis import Results
+from .checks.commands import audit_command, run_command, scan_command, verify_command
 from .errors import exit_status, fail
 from .explain import explain
 from .files import locked
 from .loose_files import SUFFIXES, analyze_files
 from .recipe import read_recipe
-from .request import ENGINES, Request
+from .request import ENGINES, Request, library_name
 from .tags import read_tags
 from .target import Target
 
@@ -96,16 +98,21 @@ def _split(flags: str) -> list[str]:
 
 @main.command()
 @click.argument("name", metavar="TARGET")
+@click.option("--audit", is_flag=True, help="Make an audit build, for `keymoat audit`, instead.")
+@click.option(
+    "--grant", multiple=True, metavar="LIBRARY", help="Let a binary-only library touch secrets."
+)
 @_analysis_options
-def harden(name: str, **options: Unpack[_Options]) -> None:
+def harden(name: str, audit: bool, grant: tuple[str, ...], **options: Unpack[_Options]) -> None:
     """Build a recipe's TARGET plain and hardened, and check the result."""
 
     def run() -> None:
+        request = replace(_request(options), audit=audit, grants=[*map(library_name, grant)])
         target = _target(name, options)
         with locked(target.work):
-            target.harden(_request(options))
+            target.harden(request)
         click.echo(Results(target.directory).describe())
-        click.echo(f"the hardened build is in {target.directory / 'hardened'}")
+        click.echo(f"the {request.flavour} build is in {target.directory / request.flavour}")
 
     sys.exit(exit_status(run))
 
@@ -117,6 +124,9 @@ def explain_command(directory: Path, subject: str) -> None:
     """Say why a buffer or a line is secret, or why it is public."""
     sys.exit(exit_status(lambda: click.echo(explain(directory, subject))))
 
+
+for check in verify_command, audit_command, scan_command, run_command:
+    main.add_command(check)
 
 if __name__ == "__main__":
     main(prog_name="keymoat")

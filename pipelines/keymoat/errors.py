@@ -14,6 +14,10 @@ def fail(cause: str, place: object = "keymoat") -> KeymoatError:
     return KeymoatError(f"{place}: error: {cause}")
 
 
+def count_of(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -32,16 +36,14 @@ def run_tool(
     raise KeymoatError(message) if message else fail(ending)
 
 
-def exit_status(action: Callable[[], object]) -> int:
+def exit_status(action: Callable[[], int | None]) -> int:
     """Runs a command's action, and reports any failure without a traceback."""
     try:
-        action()
+        return action() or 0
     except KeymoatError as error:
         say(str(error))
     except OSError as error:
         say(str(fail(error.strerror or str(error), error.filename or "keymoat")))
     except KeyboardInterrupt:
         return 130
-    else:
-        return 0
     return 1

@@ -70,7 +70,9 @@ def explain(directory: Path, subject: str) -> str:
         raise fail("this folder holds no results of keymoat", directory)
     is_asked = _question(subject)
     answers = _secret_answers(Trails(directory / "derived"), is_asked)
-    for file, line, function, name, reason in sorted(read_derived(directory / "derived", "declassified")):
+    for file, line, function, name, reason in sorted(
+        read_derived(directory / "derived", "declassified")
+    ):
         if is_asked(file, int(line), function, name):
             what = f"'{name}'" if name else "it"
             answers.append(f"{file}:{line}: {what} is public: {_RELEASES[reason]}")

@@ -38,6 +38,12 @@ def scratch(inside: Path | None = None) -> Iterator[Path]:
         yield Path(name).absolute()
 
 
+def write_whole(path: Path, text: str) -> None:
+    with scratch(path.absolute().parent) as temporary:
+        (temporary / "draft").write_text(text, encoding="utf-8")
+        (temporary / "draft").rename(path)
+
+
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Waits until no other keymoat works in `directory`."""

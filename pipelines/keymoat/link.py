@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import analysis, jobs, layout
+from .checks.scan import link_warnings
 from .errors import fail, run_tool, say
 from .files import digest, remove
 from .request import request_from_flags
@@ -62,6 +63,9 @@ class Link:
         environment = {**os.environ, "KEYMOAT_BITCODE": str(bitcode)}
         if warnings := run_tool([*command, "--lto-O2"], self.directory, environment):
             say(warnings)
+        if hardened and self.output.is_file():
+            for warning in link_warnings(self.output):
+                say(warning)
 
     def finish_plain(self, bitcode: Path | None) -> None:
         untagged = bitcode and bitcode.with_suffix(".plain")

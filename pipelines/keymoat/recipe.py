@@ -31,6 +31,7 @@ class Recipe:
     install: list[str]
     prefix: str
     check: list[str]
+    verify: list[str]
     rules: list[Path]
     tags: list[Tag]
 
@@ -51,7 +52,7 @@ def read_recipe(target: str) -> Recipe:
     document.allow_only(["version", "rules", "source", "build", *KINDS])
     source, build = document.table("source"), document.table("build")
     source.allow_only([*_SOURCE_KINDS, "sha256"])
-    build.allow_only(["packages", "commands", "links", "install", "prefix", "check"])
+    build.allow_only(["packages", "commands", "links", "install", "prefix", "check", "verify"])
     kinds = [kind for kind in _SOURCE_KINDS if kind in source.entries]
     if len(kinds) != 1:
         raise source.error("[source] needs exactly one of 'url', 'debian' and 'crate'")
@@ -68,6 +69,7 @@ def read_recipe(target: str) -> Recipe:
         install=build.texts("install"),
         prefix=build.text("prefix", "/usr/local"),
         check=build.texts("check"),
+        verify=build.texts("verify"),
         rules=[path.parent / name for name in document.texts("rules")],
         tags=tags_in(document),
     )

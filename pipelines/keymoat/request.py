@@ -1,6 +1,7 @@
 """What a user asks of one analysis, besides the pragmas in the source."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +13,12 @@ from .tags import Tag, read_tags
 ENGINES = ("embedded", "souffle")
 
 
-def _subjects(facts: Path) -> list[tuple[str, str]]:
-    """The scope and name of every variable and field that the extractor found."""
-    rows = read_facts(facts, "source_variable") + read_facts(facts, "struct_field")
-    return sorted({(row[0], row[1]) for row in rows})
+def _subjects(facts: Path) -> dict[str, set[str]]:
+    """The name of every variable and field that the extractor found, with its scopes."""
+    scopes = defaultdict(set)
+    for row in read_facts(facts, "source_variable") + read_facts(facts, "struct_field"):
+        scopes[row[1]].add(row[0])
+    return scopes
 
 
 @dataclass
@@ -27,12 +30,17 @@ class Request:
     audit: bool = False
     grants: list[str] = field(default_factory=list)
 
+    @property
+    def flavour(self) -> str:
+        """An audit build protects nothing, so it must not pass for a hardened one."""
+        return "audit" if self.audit else "hardened"
+
     def write_facts(self, directory: Path) -> None:
         """Adds to the extractor's facts."""
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
         tags = [(at, t.kind, t.domain, t.text, str(t.path), t.line) for at, t in numbered]
         write_facts(directory, "side_tag", tags)
-        known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else []
+        known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else {}
         subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
         write_facts(directory, "side_tag_subject", subjects)
         options = {"allow_unmodelled": self.allow_unmodelled, "audit": self.audit}

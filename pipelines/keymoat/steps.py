@@ -27,26 +27,26 @@ class Steps:
         action()
         stamp.write_text(key, encoding="utf-8")
 
-    def shell(self, commands: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
-        log = self._work / "log"
-        for command in commands:
-            shown = " ".join(command.split())[:70]
-            say(f"  $ {shown}")
-            with log.open("ab") as output:
-                start = output.tell()
-                process = subprocess.Popen(
-                    ["sh", "-ec", command],
-                    cwd=cwd,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                )
-                status = _wait(process)
-            if status:
-                tail = log.read_bytes()[start:].decode(errors="replace").splitlines()
-                cause = f"{self._name}: error: '{shown}' ended with status {status}; see {log}"
-                raise KeymoatError("\n".join([*tail[-_LOG_LINES_SHOWN:], cause]))
+    def status(self, command: str, cwd: Path, env: Mapping[str, str], expected: set[int]) -> int:
+        """Runs a shell command, which fails unless it ends with an expected status."""
+        log, shown = self._work / "log", " ".join(command.split())[:70]
+        say(f"  $ {shown}")
+        with log.open("ab") as output:
+            start = output.tell()
+            process = subprocess.Popen(
+                ["sh", "-ec", command],
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+            status = _wait(process)
+        if status not in expected:
+            tail = log.read_bytes()[start:].decode(errors="replace").splitlines()
+            cause = f"{self._name}: error: '{shown}' ended with status {status}; see {log}"
+            raise KeymoatError("\n".join([*tail[-_LOG_LINES_SHOWN:], cause]))
+        return status
 
 
 def _wait(process: "subprocess.Popen[bytes]") -> int:

@@ -1,8 +1,8 @@
 """Tags from side files: by function and variable, by parameter, or by struct field."""
 
+import fnmatch
 import re
 from dataclasses import dataclass
-from fnmatch import translate
 from pathlib import Path
 
 from .documents import Table, read_document
@@ -29,12 +29,12 @@ class Tag:
     def is_pattern(self) -> bool:
         return "*" in self.scope + self.name
 
-    def subjects(self, known: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    def subjects(self, known: dict[str, set[str]]) -> list[tuple[str, str]]:
         """The scopes and names that this stands for."""
         if not self.is_pattern:
             return [(self.scope, self.name)]
-        scope, name = (re.compile(translate(text)) for text in (self.scope, self.name))
-        return [each for each in known if name.match(each[1]) and scope.match(each[0])]
+        names = fnmatch.filter(known, self.name)
+        return sorted((s, name) for name in names for s in fnmatch.filter(known[name], self.scope))
 
     @property
     def text(self) -> str:

@@ -7,15 +7,25 @@ from pathlib import Path
 
 from . import analysis, layout, link, sources
 from .cc import RECORD_VARIABLE
+from .checks import FOUND
 from .engine import stock_files
-from .errors import fail, run_tool
+from .errors import fail, run_tool, say
 from .files import digest, remove, scratch
 from .recipe import Recipe
 from .request import Request
 from .steps import Steps
 
 # The recipe's own build must not inherit the settings of the `make` that started keymoat.
-_INHERITED = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "TARGET", "SOURCE", "ENGINE"}
+_INHERITED = {
+    "MAKEFLAGS",
+    "MFLAGS",
+    "MAKELEVEL",
+    "MAKEOVERRIDES",
+    "TARGET",
+    "SOURCE",
+    "ENGINE",
+    "AUDIT",
+}
 _RUNTIME_SYMBOL = b"__keymoat_"
 
 
@@ -36,7 +46,7 @@ class Target:
         self._local_source = local_source
         self._steps = Steps(recipe.name, self.work)
 
-    def _shell(self, commands: list[str], **variables: str) -> None:
+    def _environment(self, **variables: str) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
         environment |= {
             "PATH": f"{layout.COMMANDS}{os.pathsep}{os.environ['PATH']}",
@@ -45,7 +55,11 @@ class Target:
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
             RECORD_VARIABLE: str(self._records),
         }
-        self._steps.shell(commands, self._tree, environment | variables)
+        return environment | variables
+
+    def _shell(self, commands: list[str], **variables: str) -> None:
+        for command in commands:
+            self._steps.status(command, self._tree, self._environment(**variables), {0})
 
     def _install(self, flavour: str) -> None:
         # Makefiles seldom quote DESTDIR, and the path of out/ may have spaces.
@@ -59,6 +73,10 @@ class Target:
             shutil.copymode(self.directory, draft / flavour)
             remove(self.directory / flavour)
             (draft / flavour).rename(self.directory / flavour)
+
+    def _remove_links(self) -> None:
+        for flavour in "hardened", "audit":
+            remove(self.directory / flavour)
 
     def _origin(self) -> Path:
         source, local = self.recipe.source, self._local_source
@@ -80,8 +98,8 @@ class Target:
         origin, recipe = self._origin(), self.recipe
 
         def build() -> None:
-            stale = [self._tree, self._records, self.work / "log", self.directory / "hardened"]
-            for path in stale:
+            self._remove_links()
+            for path in self._tree, self._records, self.work / "log":
                 remove(path)
             self._records.mkdir()
             run_tool([layout.INSTALL_PACKAGES, "these", *recipe.packages])
@@ -111,7 +129,7 @@ class Target:
         key = digest(self._build(), inputs, repr(request), *self.recipe.links)
 
         def analyze() -> None:
-            remove(self.directory / "hardened")
+            self._remove_links()
             units = [each.unit(bitcode) for each, bitcode in self._links()]
             analysis.analyze(units, request, self.directory)
 
@@ -119,13 +137,13 @@ class Target:
         self._steps.run("analyze", key, [self.directory / name for name in outputs], analyze)
         return key
 
-    def _relink(self) -> None:
+    def _relink(self, flavour: str) -> None:
         links = [each for each, _ in self._links()]
         rewritten = analysis.Results(self.directory.absolute()).bitcode
         for each, bitcode in zip(links, rewritten, strict=True):
             each.finish(bitcode, hardened=True)
-        self._install("hardened")
-        prefix = self.directory / "hardened"
+        self._install(flavour)
+        prefix = self.directory / flavour
         if any(each.is_library for each in links):
             (prefix / "lib").mkdir(exist_ok=True)
             shutil.copy(layout.RUNTIME_LIBRARY, prefix / "lib")
@@ -136,10 +154,32 @@ class Target:
                     cause = f"the install commands linked '{path.name}' again, without protection"
                     raise fail(cause, self.recipe.path)
 
+    def _verify(self) -> None:
+        """The same check must fail on the plain build, or passing it would show nothing."""
+        plain, hardened = (str(self.directory.absolute() / name) for name in ("plain", "hardened"))
+        for arguments in self.recipe.verify:
+            command = f"keymoat verify {arguments.strip()}"
+            if (
+                self._steps.status(command, self._tree, self._environment(PREFIX=plain), {0, FOUND})
+                == 0
+            ):
+                cause = f"'{command}' finds no leak in the plain build, so it shows nothing"
+                raise fail(cause, self.recipe.path)
+            self._shell([command], PREFIX=hardened)
+        say("  the plain build leaks, and the hardened one does not")
+
     def harden(self, extra: Request) -> None:
-        prefixes = {name: self.directory.absolute() / name for name in ("hardened", "plain")}
+        prefixes = {name: self.directory.absolute() / name for name in (extra.flavour, "plain")}
         key = digest(self.analyze(extra), layout.RUNTIME_OBJECT)
-        self._steps.run("link", key, [prefixes["hardened"]], self._relink)
+        self._steps.run("link", key, [prefixes[extra.flavour]], lambda: self._relink(extra.flavour))
+        if extra.audit:
+            return
         variables = {name.upper(): str(path) for name, path in prefixes.items()}
-        check = self.recipe.check
+        check, verify = self.recipe.check, self.recipe.verify
         self._steps.run("check", digest(key, *check), [], lambda: self._shell(check, **variables))
+        if verify:
+            self._steps.run("verify", digest(key, *check, *verify), [], self._verify)
+        else:
+            say(
+                f"{self.recipe.name}: the recipe has no 'verify', so nothing was searched for leaks"
+            )

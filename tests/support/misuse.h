@@ -36,3 +36,14 @@ static inline uint8_t *new_key(void) {
   CHECK(getrandom(key, KEY_SIZE, 0) == KEY_SIZE);
   return key;
 }
+
+// A field of /proc/self/status, such as "VmSize", in KiB.
+static inline long kib_of(const char *field) {
+  char text[8192] = {0};
+  const int file = open("/proc/self/status", O_RDONLY);
+  CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
+  return atol(strstr(text, field) + strlen(field) + 1);
+}
+
+// Under mprotect a gate costs system calls, and under emulation everything is slow.
+static inline int scaled(int count) { return getenv("KEYMOAT_TEST_SLOW") ? count / 10 : count; }

@@ -1,0 +1,221 @@
+"""The command line of the checks."""
+
+import os
+import sys
+from itertools import count
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import click
+
+from .. import layout
+from ..errors import count_of, exit_status, fail, say
+from ..files import write_whole
+from ..tracing.images import Image
+from ..tracing.tracer import restore_signals
+from . import FOUND, allow_list, verify
+from .audit import run_audit
+from .findings import Findings
+from .points import Command, parse_point
+from .scan import libraries_of, strays_in
+from .secrets import read_secrets
+
+_PATH = click.Path(path_type=Path)
+# The options after a command's name are that command's.
+_TAKES_A_COMMAND = {"allow_interspersed_args": False}
+
+
+class _VerifyOptions(TypedDict):
+    at: tuple[str, ...]
+    key_format: str
+    key_size: int
+    key: tuple[Path, ...]
+    stdin: Path
+    output: tuple[Path, ...]
+    program: str | None
+    secret: tuple[Path, ...]
+    pid: int | None
+    allow: tuple[Path, ...]
+    draft_allow: Path | None
+    full: bool
+    timeout: float
+
+
+def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
+    secrets = [secret for path in options["secret"] for secret in read_secrets(path)]
+    if options["pid"]:
+        if words or options["at"] or options["key"] or not secrets:
+            raise fail(
+                "--pid searches a running process: it takes --secret, and no command, --at or --key"
+            )
+        return verify.verify_process(options["pid"], secrets)
+    if not words:
+        raise fail("name a command after --, or a process with --pid")
+    takes_key = any(verify.PLACEHOLDER in word for word in [*words, str(options["stdin"])])
+    if not takes_key and (options["key"] or not secrets):
+        raise fail(
+            "write {key} where the command takes its key file, or name a --secret to search for"
+        )
+    keys = verify.throwaway_keys(options["key_format"], options["key_size"]) if takes_key else []
+    points = [parse_point(text) for text in dict.fromkeys(options["at"] or ["exit"])]
+    command = Command(
+        words,
+        options["stdin"],
+        points,
+        options["program"],
+        options["output"],
+        options["timeout"],
+        os.urandom(32),
+    )
+    return verify.verify_command(
+        command, verify.read_keys(options["key"]) if options["key"] else keys, secrets
+    )
+
+
+@click.command(name="verify", context_settings=_TAKES_A_COMMAND)
+@click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
+@click.option(
+    "--at",
+    multiple=True,
+    metavar="POINT",
+    help="Where to stop: exit (the default), function:NAME, return:NAME or syscall:NAME. "
+    ":N after it picks the Nth time.",
+)
+@click.option(
+    "--key-format",
+    type=click.Choice(verify.KEY_FORMATS),
+    default="raw",
+    help="The form of the throw-away keys.",
+)
+@click.option(
+    "--key-size",
+    type=click.IntRange(1, 4096),
+    default=32,
+    help="Their size in bytes; 32 by default.",
+)
+@click.option("--key", type=_PATH, multiple=True, help="Key files to use instead; at least two.")
+@click.option("--stdin", type=_PATH, default=os.devnull, help="The command's input, or {key}.")
+@click.option(
+    "--output",
+    type=_PATH,
+    multiple=True,
+    help="A file that the command writes. It is public, as stdout is.",
+)
+@click.option("--program", metavar="NAME", help="Stop only the processes of this executable.")
+@click.option("--secret", type=_PATH, multiple=True, help="Search for this: raw, hex or a PEM key.")
+@click.option(
+    "--pid", type=click.IntRange(1, 1 << 22), metavar="PID", help="Search this running process."
+)
+@click.option("--allow", type=_PATH, multiple=True, help="A reviewed allow-list.")
+@click.option("--draft-allow", type=_PATH, help="Write the leaks to a new allow-list, for review.")
+@click.option("--full", is_flag=True, help="List every range of bytes, and every stop.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 1 << 20),
+    default=120,
+    metavar="SECONDS",
+    help="For each run; 120 by default.",
+)
+def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) -> None:
+    """Find readable bytes that depend on the key.
+
+    COMMAND runs under several keys; {key} in it stands for the key file.
+
+    \b
+      keymoat verify -- ./seal {key} letter.txt
+      keymoat verify --at return:decrypt --key-format hex -- ./tool -k {key}
+      keymoat verify --pid 1234 --secret server.key
+    """
+
+    def run() -> int:
+        allowed = [entry for path in options["allow"] for entry in allow_list.read_allow_list(path)]
+        draft = options["draft_allow"]
+        if draft and draft.exists():
+            raise fail("this file exists, and a draft would replace it", draft)
+        findings = _find_leaks(words, options)
+        leaks = findings.leaks(allowed)
+        click.echo(os.fsencode(findings.report(allowed, in_full=options["full"])))
+        if draft and leaks:
+            write_whole(draft, allow_list.draft((each.place, each.size) for each in leaks))
+        return FOUND if leaks else 0
+
+    sys.exit(exit_status(run))
+
+
+def _unused_name() -> Path:
+    """An earlier proposal may have been accepted where it lies."""
+    names = (Path(f"proposed{f'-{number}' if number > 1 else ''}.dl") for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
+@click.command(name="audit", context_settings=_TAKES_A_COMMAND)
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.option(
+    "-o", "--output", type=_PATH, help="A new file for the rules; proposed.dl by default."
+)
+def audit_command(words: tuple[str, ...], output: Path | None) -> None:
+    """Run an audit build, log what a hardened one would block, and propose rules."""
+
+    def run() -> int:
+        if output and (output.exists() or not output.absolute().parent.is_dir()):
+            raise fail("name a new file, in a folder that exists", output)
+        log, status = run_audit(words)
+        if not log.accesses:
+            say("keymoat: the audit logged nothing")
+            return status
+        total = count_of(log.accesses.total(), "blocked access", "blocked accesses")
+        ending = f"; the command ended with status {status}" if status else ""
+        say(f"keymoat: {total} in {count_of(len(log.accesses), 'place')}{ending}")
+        if proposal := log.proposal():
+            path = output or _unused_name()
+            write_whole(path, proposal)
+            say(f"keymoat: review {path}, then link with --keymoat-rules={path}")
+        if not all(access.rule for access in log.accesses):
+            say("keymoat: no rule fits code that hardened code did not call; see --keymoat-grant")
+        return FOUND
+
+    sys.exit(exit_status(run))
+
+
+@click.command(name="scan")
+@click.argument("binary", type=_PATH)
+@click.option("--strict", is_flag=True, help="Fail for those in its libraries too; glibc has some.")
+def scan_command(binary: Path, strict: bool) -> None:
+    """Find WRPKRU and XRSTOR outside the gates, in BINARY and its libraries."""
+
+    def run() -> int:
+        image = Image(binary)
+        own = [(binary, each) for each in strays_in(image)]
+        libraries = libraries_of(image)
+        others = [(path, each) for path in libraries for each in strays_in(Image(path))]
+        for path, each in own + others:
+            click.echo(
+                os.fsencode(f"{path}: {each.instruction} at {each.address:#x}, {each.where}")
+            )
+        theirs = f"{len(others)} in its {count_of(len(libraries), 'library', 'libraries')}"
+        click.echo(os.fsencode(f"outside the gates: {len(own)} in {binary}, and {theirs}"))
+        return FOUND if own or (strict and others) else 0
+
+    sys.exit(exit_status(run))
+
+
+@click.command(name="run", context_settings=_TAKES_A_COMMAND)
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+def run_command(words: tuple[str, ...]) -> None:
+    """Run a program that loads hardened libraries, with the runtime preloaded."""
+
+    def run() -> None:
+        # LD_PRELOAD cannot hold a path with a space in it.
+        runtime, environment = layout.RUNTIME_LIBRARY, dict(os.environ)
+        search = [environment.get("LD_LIBRARY_PATH"), str(runtime.parent)]
+        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, search))
+        environment["LD_PRELOAD"] = " ".join(
+            filter(None, [runtime.name, environment.get("LD_PRELOAD")])
+        )
+        restore_signals()
+        try:
+            os.execvpe(words[0], words, environment)
+        except OSError as error:
+            raise fail(str(error.strerror), words[0]) from None
+
+    sys.exit(exit_status(run))

@@ -1,0 +1,138 @@
+"""Secrets that the user knows, and the search for pieces of them in every form that they take."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import fail
+from ..tracing.processes import PAGE
+from ..tracing.snapshots import ZEROS, Snapshot
+
+MOST_BYTES = 64 << 10
+PIECE = 8
+# Eight characters of hex are only four bytes, which other text has by chance.
+_LEAST_ENCODED_RUN = 16
+_LEAST_VARIETY = 4
+
+
+@dataclass(frozen=True)
+class Secret:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Form:
+    description: str
+    least_run: int
+
+
+def _key_components(content: bytes, path: Path) -> Iterator[tuple[str, bytes]]:
+    # Only keys need these, and they are slow to load.
+    from cryptography.exceptions import UnsupportedAlgorithm  # noqa: PLC0415
+    from cryptography.hazmat.primitives import serialization  # noqa: PLC0415
+
+    is_ssh = b"BEGIN OPENSSH PRIVATE KEY" in content
+    load = serialization.load_ssh_private_key if is_ssh else serialization.load_pem_private_key
+    try:
+        key = load(content, None)
+    except TypeError:
+        raise fail("this key is encrypted; give a decrypted copy", path) from None
+    except (ValueError, UnsupportedAlgorithm):
+        raise fail("this PEM file has no private key that can be read", path) from None
+    if hasattr(key, "private_bytes_raw"):
+        yield "private key", key.private_bytes_raw()
+        return
+    if not (numbers := getattr(key, "private_numbers", lambda: None)()):
+        raise fail("keymoat cannot take this kind of key apart; give its raw bytes", path)
+    for name in "d", "p", "q", "dmp1", "dmq1", "iqmp", "private_value", "x":
+        if number := getattr(numbers, name, None):
+            yield name.replace("_", " "), number.to_bytes((number.bit_length() + 7) // 8, "big")
+
+
+def secrets_in(content: bytes, name: str, path: Path) -> list[Secret]:
+    """A PEM key stands for its private components, and hex digits for their bytes."""
+    if b"-----BEGIN " in content:
+        return [Secret(f"{part} of {name}", data) for part, data in _key_components(content, path)]
+    text = content.removeprefix(b"\xef\xbb\xbf").strip()
+    digits = re.sub(rb"0x|[\s:,]", b"", text)
+    if re.fullmatch(rb"([0-9a-fA-F]{2}){8,}", digits):
+        return [Secret(name, bytes.fromhex(digits.decode()))]
+    is_line = bool(re.fullmatch(rb"[^\x00-\x1f]+", text))
+    return [Secret(name, text if is_line else content)]
+
+
+def read_secrets(path: Path) -> list[Secret]:
+    with path.open("rb") as file:
+        content = file.read(MOST_BYTES + 1)
+    if len(content) > MOST_BYTES:
+        raise fail("a secret has at most 64 KiB", path)
+    found = secrets_in(content, str(path), path)
+    if not all(any(_pieces(secret.content)) for secret in found):
+        raise fail("this secret is too plain to search for: it needs 8 bytes, of 4 kinds", path)
+    return found
+
+
+def _pieces(data: bytes) -> Iterator[int]:
+    windows = (data[at : at + PIECE] for at in range(len(data) - PIECE + 1))
+    return (int.from_bytes(each, "little") for each in windows if len(set(each)) >= _LEAST_VARIETY)
+
+
+def _forms(secret: Secret) -> Iterator[tuple[Form, bytes]]:
+    data, enough = secret.content, min(_LEAST_ENCODED_RUN, len(secret.content))
+    yield Form(secret.name, PIECE), data
+    yield Form(f"{secret.name}, reversed", PIECE), data[::-1]
+    for width in 4, 8:
+        words = b"".join(data[at : at + width][::-1] for at in range(0, len(data), width))
+        yield Form(f"{secret.name}, in swapped words", PIECE), words
+    for order, ordered in ("", data), (", reversed", data[::-1]):
+        for digits in ordered.hex(), ordered.hex().upper():
+            yield Form(f"{secret.name}{order}, in hex", _LEAST_ENCODED_RUN), digits.encode()
+    for skipped in range(3):
+        yield Form(f"{secret.name}, in base64", enough), base64.b64encode(data[skipped:])[:-4]
+
+
+class Search:
+    def __init__(self, secrets: Iterable[Secret]) -> None:
+        self._forms: dict[int, Form] = {}
+        for secret in secrets:
+            for form, data in _forms(secret):
+                self._forms = dict.fromkeys(_pieces(data), form) | self._forms
+        self._known: dict[tuple[bytes, bytes], list[tuple[int, Form]]] = {}
+
+    def _in_page(self, page: bytes, following: bytes) -> list[tuple[int, Form]]:
+        if (page, following) not in self._known:
+            found = self._known[page, following] = []
+            for shift in range(PIECE):
+                words = memoryview(page + following)[shift : shift + PAGE].cast("Q")
+                if not self._forms.keys().isdisjoint(words):
+                    found += [
+                        (shift + PIECE * at, self._forms[w])
+                        for at, w in enumerate(words)
+                        if w in self._forms
+                    ]
+        return self._known[page, following]
+
+    def copies(self, snapshot: Snapshot) -> dict[int, str]:
+        """What each byte that is part of a copy is a copy of."""
+        covered: dict[Form, set[int]] = {}
+        for address, page in snapshot.pages.items() if self._forms else ():
+            for at, form in self._in_page(page, snapshot.pages.get(address + PAGE, ZEROS)[:PIECE]):
+                covered.setdefault(form, set()).update(range(address + at, address + at + PIECE))
+        return {
+            address: form.description
+            for form, addresses in covered.items()
+            for run in runs_of(addresses)
+            if len(run) >= form.least_run
+            for address in run
+        }
+
+
+def runs_of(addresses: Iterable[int]) -> list[range]:
+    runs: list[range] = []
+    for address in sorted(addresses):
+        start = runs.pop().start if runs and runs[-1].stop == address else address
+        runs.append(range(start, address + 1))
+    return runs

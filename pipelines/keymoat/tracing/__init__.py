@@ -1,0 +1,1 @@
+"""Watching other processes: their system calls, their code and their memory."""

@@ -1,0 +1,222 @@
+"""Runs a command, with all its threads and children, and tells observers what they do."""
+
+import os
+import shutil
+import signal
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+from ..errors import fail
+from . import ptrace
+from .processes import Process, status_of
+from .ptrace import Event, Request, SystemCall
+
+_STOP_SECONDS = 2
+_JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+
+
+@dataclass
+class Thread:
+    tid: int
+    process: Process
+    call: SystemCall | None = None
+
+
+class Observer:
+    """The thread is stopped while it is being told of."""
+
+    def on_exec(self, thread: Thread) -> None:
+        pass
+
+    def on_fork(self, parent: Process, child: Process) -> None:
+        pass
+
+    def on_call(self, thread: Thread, call: SystemCall) -> None:
+        pass
+
+    def on_return(self, thread: Thread, call: SystemCall, result: int) -> None:
+        pass
+
+    def on_trap(self, thread: Thread) -> bool:
+        """Whether a SIGTRAP was the observer's own, which the program must not get."""
+        return False
+
+
+def seize(thread: int, options: int) -> None:
+    try:
+        ptrace.request(Request.SEIZE, thread, 0, options)
+    except PermissionError:
+        cause = f"this user may not trace process {thread}, or it has a tracer already"
+        raise fail(f"{cause}; see kernel.yama.ptrace_scope, or the container's settings") from None
+
+
+def wait_for_stop(thread: int) -> int | None:
+    """Its status; None for one that cannot stop, such as the parent in a `vfork`."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    while time.monotonic() < deadline:
+        found, status = os.waitpid(thread, ptrace.WAIT_FOR_THREADS | os.WNOHANG)
+        if found:
+            return status
+        if status_of(thread, "State") == "Z" and status_of(thread, "Threads") != "1":
+            break
+        time.sleep(0.0002)
+    return None
+
+
+def restore_signals() -> None:
+    """Python ignores these, and a program that it executes would too."""
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _become(command: Sequence[str], files: Mapping[int, int], go: int, fixed: bool) -> NoReturn:
+    try:
+        os.read(go, 1)
+        for number, file in files.items():
+            os.dup2(file, number)
+        restore_signals()
+        if fixed:
+            ptrace.fix_addresses()
+        os.execvp(command[0], list(command))
+    except OSError as error:
+        os.write(2, os.fsencode(f"{command[0]}: error: {error.strerror}\n"))
+    finally:
+        os._exit(127)
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.observers: list[Observer] = []
+        self._threads: dict[int, Thread] = {}
+        self._processes: dict[int, Process] = {}
+        self._waiting: deque[tuple[int, int]] = deque()
+        self._root = 0
+
+    @contextmanager
+    def started(
+        self, command: Sequence[str], files: Mapping[int, int], *, fixed_addresses: bool
+    ) -> Iterator[None]:
+        """`files` gives the command its standard descriptors. Nothing of it outlives the block."""
+        if not shutil.which(command[0]):
+            raise fail("there is no such program, or it is not executable", command[0])
+        go, ready = os.pipe()
+        self._root = os.fork()
+        if self._root == 0:
+            _become(command, files, go, fixed_addresses)
+        try:
+            seize(self._root, ptrace.FOLLOW_EVERYTHING)
+            self._thread(self._root)
+            os.write(ready, b"!")
+            yield
+        finally:
+            os.close(go)
+            os.close(ready)
+            self._kill_the_rest()
+
+    def follow(self, *, outlive_command: bool) -> int:
+        """Returns the command's status, as a shell would give it."""
+        result = None
+        while result is None or (outlive_command and self._threads):
+            tid, status = (
+                self._waiting.popleft()
+                if self._waiting
+                else os.waitpid(-1, ptrace.WAIT_FOR_THREADS)
+            )
+            if os.WIFSTOPPED(status):
+                # Any thread may be killed between two requests.
+                with suppress(ProcessLookupError, FileNotFoundError):
+                    self._on_stop(self._thread(tid), status)
+                continue
+            self._forget(tid)
+            if tid == self._root:
+                code = os.waitstatus_to_exitcode(status)
+                result, self._root = code if code >= 0 else 128 - code, 0
+        return result
+
+    def stop_siblings(self, thread: Thread) -> list[int]:
+        """Stops the other threads of its process until it goes on, and lists all that are still."""
+        still = []
+        for other in [
+            each.tid for each in self._threads.values() if each.process is thread.process
+        ]:
+            status = next((status for tid, status in self._waiting if tid == other), None)
+            if other != thread.tid and status is None:
+                with suppress(ProcessLookupError, FileNotFoundError, ChildProcessError):
+                    ptrace.request(Request.INTERRUPT, other)
+                    if (status := wait_for_stop(other)) is not None:
+                        self._waiting.append((other, status))
+            if other == thread.tid or (status is not None and os.WIFSTOPPED(status)):
+                still.append(other)
+        return still
+
+    def step(self, thread: Thread) -> None:
+        """Runs one instruction, unless something else happens to the thread first."""
+        ptrace.request(Request.SINGLE_STEP, thread.tid)
+        status = os.waitpid(thread.tid, ptrace.WAIT_FOR_THREADS)[1]
+        if status >> 8 != signal.SIGTRAP:
+            self._waiting.appendleft((thread.tid, status))
+
+    def _thread(self, tid: int) -> Thread:
+        """A new thread may report before its creator does."""
+        if tid not in self._threads:
+            pid = int(status_of(tid, "Tgid"))
+            if pid not in self._processes:
+                self._processes[pid] = Process(pid)
+                if parent := self._processes.get(int(status_of(tid, "PPid"))):
+                    for observer in self.observers:
+                        observer.on_fork(parent, self._processes[pid])
+            self._threads[tid] = Thread(tid, self._processes[pid])
+        return self._threads[tid]
+
+    def _forget(self, tid: int) -> None:
+        self._threads.pop(tid, None)
+        if process := self._processes.pop(tid, None):
+            process.close()
+
+    def _on_stop(self, thread: Thread, status: int) -> None:
+        number, event, passed_on = os.WSTOPSIG(status), status >> 16, 0
+        if number == ptrace.SYSTEM_CALL_STOP:
+            self._on_system_call(thread)
+        elif event == Event.EXEC:
+            for gone in {ptrace.event_message(thread.tid), thread.tid}:
+                self._forget(gone)
+            self._processes[thread.tid] = Process(thread.tid)
+            for observer in self.observers:
+                observer.on_exec(self._thread(thread.tid))
+        elif event in (Event.FORK, Event.VFORK, Event.CLONE):
+            with suppress(ProcessLookupError, FileNotFoundError):
+                self._thread(ptrace.event_message(thread.tid))
+        elif event == Event.STOP and number in _JOB_CONTROL:
+            return ptrace.request(Request.LISTEN, thread.tid)
+        elif not event:
+            is_ours = number == signal.SIGTRAP and any(o.on_trap(thread) for o in self.observers)
+            passed_on = 0 if is_ours else number
+        if all(tid != thread.tid for tid, _ in self._waiting):
+            ptrace.request(Request.SYSTEM_CALL, thread.tid, 0, passed_on)
+        return None
+
+    def _on_system_call(self, thread: Thread) -> None:
+        seen = ptrace.system_call(thread.tid)
+        for observer in self.observers:
+            if isinstance(seen, SystemCall):
+                observer.on_call(thread, seen)
+            elif thread.call:
+                observer.on_return(thread, thread.call, seen)
+        thread.call = seen if isinstance(seen, SystemCall) else None
+
+    def _kill_the_rest(self) -> None:
+        ended = {tid for tid, status in self._waiting if not os.WIFSTOPPED(status)}
+        for pid in {self._root, *self._processes} - {0, *ended}:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        with suppress(ChildProcessError):
+            while True:
+                tid, status = os.waitpid(-1, ptrace.WAIT_FOR_THREADS)
+                if os.WIFSTOPPED(status):
+                    os.kill(tid, signal.SIGKILL)
+        for pid in list(self._processes):
+            self._forget(pid)

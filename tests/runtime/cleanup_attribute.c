@@ -1,0 +1,34 @@
+// With -fexceptions, `pthread_exit` from a callback unwinds through two gates to a cleanup.
+// flags: -fexceptions
+// status: 0
+// plain status: 9
+// stdout: cleaned up
+#include <pthread.h>
+
+#include "misuse.h"
+
+static uint8_t *key;
+
+static int give_up(const void *left, const void *right) { pthread_exit(NULL); }
+
+static void clean_up(const int *unused) {
+  CHECK(!is_readable(key));
+  puts("cleaned up");
+}
+
+static void sort_key(void) {
+  qsort(key, KEY_SIZE, 1, give_up);
+  CHECK(getpid() == 0 && getppid() == 0);
+}
+
+static void *work(void *unused) {
+  __attribute__((cleanup(clean_up))) int scope = 0;
+  sort_key();
+  return NULL;
+}
+
+int main(void) {
+  pthread_t thread = 0;
+  key = new_key();
+  return pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, NULL);
+}
