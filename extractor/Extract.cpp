@@ -12,6 +12,7 @@ using namespace keymoat;
 static Error extract(ArrayRef<char *> Arguments) {
   if (Arguments.size() < 4 || Arguments.size() % 3 != 1)
     return createStringError("usage: keymoat-extract FACTS_DIR (NAME KIND BITCODE)...");
+  skipVerification();
   // Never freed: taking the modules apart would cost a fifth of the run.
   static auto &Context = *new LLVMContext;
   static auto &Units = *new std::vector<std::unique_ptr<Module>>;

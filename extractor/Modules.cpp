@@ -6,6 +6,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Object/IRObjectFile.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -55,6 +56,11 @@ Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Contex
         Path + ": error: invalid LLVM IR: " + StringRef(Complaints).split('\n').first);
   M->setIsNewDbgInfoFormat(true);
   return M;
+}
+
+void skipVerification() {
+  if (cl::Option *Skip = cl::getRegisteredOptions().lookup("disable-auto-upgrade-debug-info"))
+    Skip->addOccurrence(0, Skip->ArgStr, "true");
 }
 
 Error writeModule(const Module &M, StringRef Path) {

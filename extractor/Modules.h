@@ -32,6 +32,8 @@ llvm::Error errorAt(const llvm::Instruction &I, const llvm::Twine &Cause);
 /// Reads and verifies bitcode, textual IR, or the bitcode in an envelope.
 llvm::Expected<std::unique_ptr<llvm::Module>> readModule(llvm::StringRef Path,
                                                          llvm::LLVMContext &Context);
+/// For modules that lld has just verified.
+void skipVerification();
 llvm::Error writeModule(const llvm::Module &M, llvm::StringRef Path);
 
 /// Replaces the file whole, or not at all.

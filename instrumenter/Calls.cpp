@@ -104,7 +104,7 @@ void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   const StringRef FallbackSide = Fallback.Side == "open" ? "open" : "closed";
   const bool ChoiceIsOpen = M.Open.contains(&Call);
   for (const auto &[Number, T] : S.Targets) {
-    if (Number == 0 || isa<InvokeInst>(Call) || (Fallback.Loans.empty() && fallbackServes(T, FallbackSide, M)))
+    if (Number == 0 || (Fallback.Loans.empty() && fallbackServes(T, FallbackSide, M)))
       continue;
     // A function of libc may have been named in another unit.
     auto *Known = Ids.find<Function>(Number);

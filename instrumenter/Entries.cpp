@@ -10,7 +10,8 @@ using namespace llvm;
 namespace keymoat {
 
 /// `if (Test()) return Gate(F(arguments));`
-static Error reenter(Function &F, StringRef Gate, int64_t Label, function_ref<Value *(IRBuilder<> &)> Test) {
+static Error reenter(Function &F, StringRef Gate, int64_t Label,
+                     function_ref<Value *(IRBuilder<> &)> Test) {
   BasicBlock &Entry = F.getEntryBlock();
   for (Instruction &I : make_early_inc_range(Entry))
     if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
@@ -39,7 +40,8 @@ Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label)
   return reenter(F, "stay_open", Label, [&](IRBuilder<> &Builder) {
     Value *Holds = Builder.getInt32(0);
     for (const int64_t At : Positions)
-      Holds = Builder.CreateOr(callRuntime(Builder, "__keymoat_needs_key", Builder.getInt32Ty(), F.getArg(At)), Holds);
+      Holds = Builder.CreateOr(
+          callRuntime(Builder, "__keymoat_needs_key", Builder.getInt32Ty(), F.getArg(At)), Holds);
     return Holds;
   });
 }

@@ -108,7 +108,8 @@ Regions findOpenRegions(Marks &M) {
 /// Code that the plan does not know, such as the load of a secret from its slot, needs the gate.
 bool isOptional(const Blocks &Region, const Marks &M) {
   return !M.Optional.empty() && all_of(Region, [&](BasicBlock *Block) {
-    return all_of(*Block, [&](Instruction &I) { return I.isTerminator() || M.Optional.contains(&I); });
+    return all_of(*Block,
+                  [&](Instruction &I) { return I.isTerminator() || M.Optional.contains(&I); });
   });
 }
 
@@ -121,7 +122,8 @@ Error placeGates(Marks &M) {
     OpenCode.push_back(&M.F);
   } else {
     for (const Blocks &Region : findOpenRegions(M).All)
-      if (Error Failure = outline(Region, "enter", M.Label, isOptional(Region, M)).moveInto(OpenCode.emplace_back()))
+      if (Error Failure = outline(Region, "enter", M.Label, isOptional(Region, M))
+                              .moveInto(OpenCode.emplace_back()))
         return Failure;
   }
   for (Function *F : OpenCode) {

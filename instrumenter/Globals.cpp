@@ -122,7 +122,8 @@ void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *,
   for (const auto &[Hook, Text] : P.Starts)
     callRuntime(Builder, Hook, Builder.getVoidTy(), Builder.CreateGlobalString(Text));
   for (const auto &[G, Name] : Names)
-    nameBuffer(Builder, G, Builder.getInt64(M.getDataLayout().getTypeAllocSize(G->getValueType())), Name);
+    nameBuffer(Builder, G, Builder.getInt64(M.getDataLayout().getTypeAllocSize(G->getValueType())),
+               Name);
   for (const auto &[Key, Group] : Groups) {
     GlobalVariable *Pages = gather(M, Group);
     const uint64_t Size = M.getDataLayout().getTypeAllocSize(Pages->getValueType());

@@ -50,9 +50,11 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
     if (S->StartsOpenLoop)
       M.OpenLoopHeaders.push_back(cast<Instruction>(Handle)->getParent());
   removeTags(M.F);
-  if (changesFrame(R))
+  std::vector<Detour> Detours;
+  if (changesFrame(R)) {
     simplify(M.F);
-  dropLandingPads(R, M);
+    Detours = detachLandingPads(R, M);
+  }
 
   for (const auto &[Handle, S] : R.Steps) {
     auto *I = cast_or_null<Instruction>(Handle);
@@ -78,6 +80,7 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
   for (const auto &[Handle, S] : R.Steps)
     if (Handle && !S->Name.empty())
       nameBuffer(*cast<Instruction>(Handle), S->Name);
+  attachLandingPads(Detours);
   relocateLocals(M);
   return Error::success();
 }
@@ -143,7 +146,9 @@ static Error instrument(ArrayRef<char *> Arguments) {
   const bool IsExact = !Arguments.empty() && StringRef(Arguments[0]) == "--exact";
   Arguments = Arguments.drop_front(IsExact);
   if (Arguments.size() < 3 || Arguments.size() % 2 != 1)
-    return createStringError("usage: keymoat-instrument [--exact] PLAN_DIR|--plain (INPUT OUTPUT)...");
+    return createStringError(
+        "usage: keymoat-instrument [--exact] PLAN_DIR|--plain (INPUT OUTPUT)...");
+  skipVerification();
   LLVMContext Context;
   std::vector<std::unique_ptr<Module>> Units;
   for (size_t At = 1; At < Arguments.size(); At += 2) {

@@ -24,11 +24,12 @@ static Value *sizeOf(IRBuilder<> &Builder, AllocaInst &Local) {
 }
 
 void nameBuffer(IRBuilder<> &Builder, Value *Start, Value *Size, StringRef Name) {
-  callRuntime(Builder, "__keymoat_name", Builder.getVoidTy(), {Start, Size, Builder.CreateGlobalString(Name)});
+  callRuntime(Builder, "__keymoat_name", Builder.getVoidTy(),
+              {Start, Size, Builder.CreateGlobalString(Name)});
 }
 
 void nameBuffer(Instruction &Site, StringRef Name) {
-  if (!Site.getType()->isPointerTy() || Site.isTerminator())
+  if (!Site.getType()->isPointerTy())
     return;
   IRBuilder<> Builder(Site.getNextNode());
   auto *Local = dyn_cast<AllocaInst>(&Site);
@@ -49,10 +50,9 @@ void restoreStacks(Instruction &Before, Value *Saved) {
 }
 
 void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, int64_t Label) {
-  CallInst *Moved =
-      callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
-                  {sizeOf(Builder, Local),
-                   Builder.getInt64(Local.getAlign().value()), Builder.getInt32(Label)});
+  CallInst *Moved = callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
+                                {sizeOf(Builder, Local), Builder.getInt64(Local.getAlign().value()),
+                                 Builder.getInt32(Label)});
   Moved->addRetAttr(Attribute::NoAlias);
   Moved->addRetAttr(Attribute::getWithAlignment(Local.getContext(), Local.getAlign()));
   Local.replaceAllUsesWith(Moved);

@@ -44,7 +44,8 @@ void bypassWhenPublic(CallInst &Gate, ArrayRef<Value *> Inputs) {
   Value *Holds = Builder.getInt32(0);
   for (Value *Input : Inputs)
     if (Input->getType()->isPointerTy())
-      Holds = Builder.CreateOr(callRuntime(Builder, "__keymoat_is_protected", Builder.getInt32Ty(), Input), Holds);
+      Holds = Builder.CreateOr(
+          callRuntime(Builder, "__keymoat_is_protected", Builder.getInt32Ty(), Input), Holds);
   Instruction *Open = nullptr, *Closed = nullptr;
   SplitBlockAndInsertIfThenElse(Builder.CreateIsNotNull(Holds), &Gate, &Open, &Closed);
   PHINode *Exit = PHINode::Create(Gate.getType(), 2, "", Gate.getIterator());
@@ -52,12 +53,15 @@ void bypassWhenPublic(CallInst &Gate, ArrayRef<Value *> Inputs) {
   Gate.moveBefore(Open);
   Builder.SetInsertPoint(Closed);
   Exit->addIncoming(&Gate, Open->getParent());
-  Exit->addIncoming(Builder.CreateCall(cast<Function>(Gate.getArgOperand(0)), Gate.getArgOperand(1)), Closed->getParent());
+  Exit->addIncoming(
+      Builder.CreateCall(cast<Function>(Gate.getArgOperand(0)), Gate.getArgOperand(1)),
+      Closed->getParent());
 }
 
 } // namespace
 
-Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int64_t Label, bool IsOptional) {
+Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int64_t Label,
+                             bool IsOptional) {
   Function &Owner = *Region.front()->getParent();
   // LLVM 19 can pack the arguments itself, but crashes if the region has outputs.
   CodeExtractor Extractor(Region, nullptr, /*AggregateArgs=*/false, nullptr, nullptr, nullptr,

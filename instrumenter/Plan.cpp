@@ -62,7 +62,8 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   G.each<PlanCallback>([&](auto &R) { G.Result.CallbackLabels[R.function] = R.label; });
   G.each<PlanStart>([&](auto &R) { G.Result.Starts.emplace(R.hook, R.text); });
   G.each<PlanName>([&](auto &R) {
-    (Ids.find<llvm::Instruction>(R.site) ? G.step(R.context, R.site).Name : G.Result.GlobalNames[R.site]) = R.name;
+    (Ids.find<llvm::Instruction>(R.site) ? G.step(R.context, R.site).Name
+                                         : G.Result.GlobalNames[R.site]) = R.name;
   });
 
   auto TargetOf = [&](auto &R, int64_t Label = 0) -> Target & {

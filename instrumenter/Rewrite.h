@@ -22,8 +22,15 @@ struct Marks {
   bool hasGates() const { return IsGated || !Open.empty() || !OpenLoopHeaders.empty(); }
 };
 
-/// Turns each `invoke` that must move into a plain call, with a warning.
-void dropLandingPads(Replica &R, const Marks &M);
+/// The code from `Start` to `StandIn` was an `invoke`, and `StandIn` has its landing pad.
+struct Detour {
+  llvm::BasicBlock *Start;
+  llvm::WeakVH StandIn;
+};
+
+/// Turns each `invoke` into a plain call, and back once the gates are placed.
+std::vector<Detour> detachLandingPads(Replica &R, const Marks &M);
+void attachLandingPads(llvm::ArrayRef<Detour> Detours);
 
 /// Points a call at the right copies and variants, with a branch for each if it is indirect.
 void redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
@@ -37,10 +44,11 @@ llvm::Error closeOnEntry(llvm::Function &F, int64_t Label);
 /// Moves each run of code that is on the other side from its function into a gate.
 llvm::Error placeGates(Marks &M);
 
-/// `Gate` is "enter", "leave" or "stay_open". An optional one is taken only if a pointer that enters
-/// the region is protected. Returns the function that now holds the region.
+/// `Gate` is "enter", "leave" or "stay_open". An optional one is taken only if a pointer that
+/// enters the region is protected. Returns the function that now holds the region.
 llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region,
-                                         llvm::StringRef Gate, int64_t Label, bool IsOptional = false);
+                                         llvm::StringRef Gate, int64_t Label,
+                                         bool IsOptional = false);
 
 /// A large frame must not jump over the guard page of the protected stack.
 inline void probeStack(llvm::Function &F) { F.addFnAttr("probe-stack", "inline-asm"); }
@@ -51,14 +59,16 @@ void relocateLocals(Marks &M);
 void restoreStacksAfterJumps(llvm::Function &F);
 
 /// Relocates the secret globals of `M`, and gives it the constructor that the plan needs.
-void relocateGlobals(llvm::Module &M, const Plan &P, const llvm::MapVector<llvm::GlobalVariable *, Id> &Secrets);
+void relocateGlobals(llvm::Module &M, const Plan &P,
+                     const llvm::MapVector<llvm::GlobalVariable *, Id> &Secrets);
 
 // Calls of runtime/abi.h.
 
 llvm::CallInst *callRuntime(llvm::IRBuilder<> &Builder, const llvm::Twine &Name, llvm::Type *Result,
                             llvm::ArrayRef<llvm::Value *> Arguments);
 /// Tells the runtime of an audit build what a buffer is called. `Size` 0 is that of a heap block.
-void nameBuffer(llvm::IRBuilder<> &Builder, llvm::Value *Start, llvm::Value *Size, llvm::StringRef Name);
+void nameBuffer(llvm::IRBuilder<> &Builder, llvm::Value *Start, llvm::Value *Size,
+                llvm::StringRef Name);
 /// Names the buffer that `Site` declares or allocates.
 void nameBuffer(llvm::Instruction &Site, llvm::StringRef Name);
 /// Saves the tops of the thread's stacks in a new variable, and returns that.

@@ -1,53 +1,105 @@
 // Calls with cleanups, as -fexceptions makes them. A landing pad cannot be in another function than
-// its call, so a call that moves behind a gate loses it.
+// its `invoke`. So the call becomes a plain one while gates are placed, a stand-in keeps the edge
+// to the pad, and afterwards whatever has taken the call's place unwinds there.
 
 #include "Modules.h"
 #include "Rewrite.h"
 
+#include "llvm/ADT/DepthFirstIterator.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm;
 
 namespace keymoat {
+namespace {
 
-static bool isRewritten(const InvokeInst &Call, const Step &S) {
-  return !S.Side.empty() || S.StartsOpenLoop || any_of(make_second_range(S.Targets), [&](const Target &T) {
-    const bool IsExpanded = goesThroughPointer(Call) && (T.Side == "open" || !T.Variant.empty() || (T.Callee && T.Callee->Copy != T.Callee->Original));
-    return IsExpanded || !T.Guards.empty() || !T.Before.empty() || !T.After.empty() || !T.Loans.empty();
-  });
+Detour makeDetour(CallInst &Call, BasicBlock &Pad, ArrayRef<Value *> Incoming) {
+  BasicBlock *Start = Call.getParent()->splitBasicBlock(&Call);
+  auto *Onward = cast<BranchInst>(Start->getTerminator());
+  Function *Nothing = Intrinsic::getDeclaration(Call.getModule(), Intrinsic::donothing);
+  auto *StandIn = InvokeInst::Create(Nothing, Onward->getSuccessor(0), &Pad, {});
+  ReplaceInstWithInst(Onward, StandIn);
+  for (const auto &[Phi, V] : zip(Pad.phis(), Incoming))
+    Phi.addIncoming(V, Start);
+  return {Start, StandIn};
 }
 
-void dropLandingPads(Replica &R, const Marks &M) {
-  if (!R.Body->hasPersonalityFn())
-    return;
-  DenseMap<Value *, std::pair<WeakVH *, const Step *>> Steps;
-  bool HasGates = M.IsGated;
+} // namespace
+
+std::vector<Detour> detachLandingPads(Replica &R, const Marks &M) {
+  if (!M.F.hasPersonalityFn())
+    return {};
+  DenseMap<Value *, WeakVH *> Handles;
+  SmallPtrSet<Value *, 8> Secrets;
   for (auto &[Handle, S] : R.Steps) {
-    Steps[Handle] = {&Handle, S};
-    HasGates |= !S->Side.empty() || S->StartsOpenLoop;
+    Handles[Handle] = &Handle;
+    if (S->IsSecret)
+      Secrets.insert(Handle);
   }
   const DominatorTree Dominators(M.F);
   const LoopInfo Loops(Dominators);
-  SmallVector<InvokeInst *> Moving;
-  for (BasicBlock &Block : M.F) {
-    auto *Call = dyn_cast<InvokeInst>(Block.getTerminator());
-    const Step *S = Call ? Steps.lookup(Call).second : nullptr;
-    auto HoldsBlock = [&](BasicBlock *Header) { return Loops.getLoopFor(Header)->contains(&Block); };
-    if (Call && ((S && isRewritten(*Call, *S)) || (HasGates && goesThroughPointer(*Call)) || any_of(M.OpenLoopHeaders, HoldsBlock)))
-      Moving.push_back(Call);
-  }
-  for (InvokeInst *Call : Moving) {
-    errs() << placeOf(*Call) << ": warning: this call goes through a gate, so its function's "
-           << "cleanups do not run if it unwinds; compile without -fexceptions\n";
-    WeakVH *Handle = Steps.lookup(Call).first;
-    CallInst *Plain = changeToCall(Call);
-    if (Handle)
+  SmallVector<std::pair<InvokeInst *, bool>> Calls;
+  for (BasicBlock &Block : M.F)
+    if (auto *Call = dyn_cast<InvokeInst>(Block.getTerminator())) {
+      auto IsAround = [&](BasicBlock *Header) {
+        return Loops.getLoopFor(Header)->contains(&Block);
+      };
+      auto IsSecret = [&](PHINode &Phi) { return Secrets.contains(&Phi); };
+      Calls.emplace_back(Call, none_of(M.OpenLoopHeaders, IsAround) &&
+                                   none_of(Call->getUnwindDest()->phis(), IsSecret));
+    }
+
+  std::vector<Detour> Detours;
+  for (const auto &[Call, KeepsPad] : Calls) {
+    BasicBlock *Pad = Call->getUnwindDest(), *From = Call->getParent();
+    SmallVector<Value *> Incoming;
+    for (PHINode &Phi : Pad->phis()) {
+      Incoming.push_back(Phi.getIncomingValueForBlock(From));
+      Phi.removeIncomingValue(From, /*DeletePHIIfEmpty=*/false);
+    }
+    CallInst *Plain = createCallMatchingInvoke(Call);
+    Plain->insertBefore(Call);
+    if (WeakVH *Handle = Handles.lookup(Call))
       *Handle = Plain;
+    Call->replaceAllUsesWith(Plain);
+    ReplaceInstWithInst(Call, BranchInst::Create(Call->getNormalDest()));
+    if (KeepsPad)
+      Detours.push_back(makeDetour(*Plain, *Pad, Incoming));
+    else
+      errs() << placeOf(*Plain)
+             << ": warning: this call is inside a larger gate, so its function's "
+             << "cleanups do not run if it unwinds; compile without -fexceptions\n";
   }
-  EliminateUnreachableBlocks(M.F, nullptr, /*KeepOneInputPHIs=*/true);
+  if (Detours.size() < Calls.size())
+    EliminateUnreachableBlocks(M.F, nullptr, /*KeepOneInputPHIs=*/true);
+  return Detours;
+}
+
+void attachLandingPads(ArrayRef<Detour> Detours) {
+  for (const Detour &D : Detours) {
+    auto *StandIn = cast_or_null<InvokeInst>(D.StandIn);
+    if (!StandIn)
+      continue;
+    BasicBlock *Pad = StandIn->getUnwindDest();
+    SmallVector<CallInst *> Calls;
+    for (auto Block = df_begin(D.Start); Block != df_end(D.Start);) {
+      for (Instruction &I : **Block)
+        if (auto *Call = dyn_cast<CallInst>(&I); Call && !isa<IntrinsicInst>(Call))
+          Calls.push_back(Call);
+      *Block == StandIn->getParent() ? Block.skipChildren() : ++Block;
+    }
+    for (CallInst *Call : Calls) {
+      BasicBlock *From = Call->getParent();
+      changeToInvokeAndSplitBasicBlock(Call, Pad);
+      for (PHINode &Phi : Pad->phis())
+        Phi.addIncoming(Phi.getIncomingValueForBlock(StandIn->getParent()), From);
+    }
+    changeToCall(StandIn)->eraseFromParent();
+  }
 }
 
 } // namespace keymoat

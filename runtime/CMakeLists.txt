@@ -12,10 +12,11 @@ target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
 set(object "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/runtime.o")
 add_custom_command(
   OUTPUT "${object}"
-  COMMAND ld.lld-19 -r -o runtime.all.o "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a"
+  COMMAND ld.lld-19 -r -o runtime.all.o -T "${CMAKE_CURRENT_SOURCE_DIR}/large_last.ld"
+          "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a"
   COMMAND llvm-objcopy-19 --localize-hidden --wildcard "--localize-symbol=keymoat_*"
           runtime.all.o "${object}"
-  DEPENDS runtime "$<TARGET_OBJECTS:runtime>"
+  DEPENDS runtime "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a" large_last.ld
   COMMAND_EXPAND_LISTS VERBATIM)
 
 # A hardened library needs this one, for hosts that were not hardened. One runtime serves the

@@ -89,6 +89,8 @@ ssize_t __keymoat_getline(char **line, size_t *size, FILE *stream);
 ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream);
 void __keymoat_qsort(void *items, size_t count, size_t size,
                      int (*compare)(const void *, const void *));
+void __keymoat_qsort_r(void *items, size_t count, size_t size,
+                       int (*compare)(const void *, const void *, void *), void *argument);
 
 // Gives a stream a protected buffer. Null means stdin, or for a new stream that opening it failed.
 void __keymoat_protect_stream(FILE *stream);

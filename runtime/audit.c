@@ -18,12 +18,13 @@ static struct name {
   const void *start;
   size_t size, serial;
   const char *text;
-} names[1 << NAME_BITS];
+} names[1 << NAME_BITS] LARGE;
 
 void __keymoat_name(const void *start, size_t size, const char *name) {
   static atomic_size_t serial;
   size = !size && keymoat_in_heap(start) ? keymoat_heap_size(start) : size;
-  names[(uintptr_t)start * 0x9e3779b97f4a7c15 >> (64 - NAME_BITS)] = (struct name){start, size, ++serial, name};
+  names[(uintptr_t)start * 0x9e3779b97f4a7c15 >> (64 - NAME_BITS)] =
+      (struct name){start, size, ++serial, name};
 }
 
 static const char *name_at(const void *address) {
@@ -60,7 +61,8 @@ void keymoat_log_access(const char *operation, const void *address, const uconte
   keymoat_find_calls(context, &calls);
   const char *buffer = name_at(address);
   if (!tell_tracer(operation, buffer, &calls) && is_new_place(calls.frames[0]))
-    keymoat_report_access(*operation == 'w' ? "let through a write" : "let through a read", buffer, address, calls.frames[0]);
+    keymoat_report_access(*operation == 'w' ? "let through a write" : "let through a read", buffer,
+                          address, calls.frames[0]);
 }
 
 void __keymoat_audit(const char *unused) {
@@ -68,7 +70,8 @@ void __keymoat_audit(const char *unused) {
   __keymoat_start();
   const struct calls unit = {{__builtin_return_address(0)}, 1};
   if (!tell_tracer("start", NULL, &unit) && !keymoat_settings.is_audited)
-    keymoat_say("this is an audit build, which protects nothing; run it with `keymoat audit --`", NULL);
+    keymoat_say("this is an audit build, which protects nothing; run it with `keymoat audit --`",
+                NULL);
   keymoat_seal_settings(false);
   keymoat_prepare_steps();
   keymoat_settings.is_audited = true;
@@ -90,7 +93,8 @@ static uint32_t call_open(void *block) {
 // number. If the call works with the key open, then it was the key that made it fail.
 bool keymoat_retry_system_call(const struct signal *signal) {
   static const int registers[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
-  if (!keymoat_settings.is_audited || signal->number != SIGTRAP || signal->details->si_code != SI_QUEUE || signal->details->si_errno != EFAULT)
+  if (!keymoat_settings.is_audited || signal->number != SIGTRAP ||
+      signal->details->si_code != SI_QUEUE || signal->details->si_errno != EFAULT)
     return false;
   greg_t *saved = signal->context->uc_mcontext.gregs;
   if (saved[REG_RAX] != -EFAULT || saved[REG_RCX] != saved[REG_RIP] || keymoat_in_gate())

@@ -1,6 +1,6 @@
 // A coroutine can pause below a gate, so each needs protected stacks of its own. They are found by
-// the ordinary stack that `makecontext` was given, and so it does not matter how a program switches:
-// OpenSSL starts a job with `setcontext`, and resumes it with `_longjmp`.
+// the ordinary stack that `makecontext` was given, and so it does not matter how a program
+// switches: OpenSSL starts a job with `setcontext`, and resumes it with `_longjmp`.
 
 #include "runtime.h"
 
@@ -22,7 +22,6 @@ static struct coroutine **_Atomic table, *spares;
 static atomic_size_t count;
 static size_t capacity;
 static atomic_uint changes; // Odd while the table is being changed.
-atomic_bool keymoat_has_coroutines;
 
 // The position of the first coroutine whose stack ends after `address`.
 static size_t position_of(const char *address, size_t total) {
@@ -41,7 +40,8 @@ struct stacks *keymoat_stacks_at(const void *address) {
   for (;;) {
     const unsigned before = changes;
     const size_t total = count, at = position_of(address, total);
-    struct coroutine *found = at < total && table[at]->start <= (const char *)address ? table[at] : NULL;
+    struct coroutine *found =
+        at < total && table[at]->start <= (const char *)address ? table[at] : NULL;
     atomic_thread_fence(memory_order_acquire);
     if (before % 2 == 0 && before == changes)
       return found ? &found->stacks : &keymoat_thread.own;
@@ -100,7 +100,7 @@ static void add(const char *start, size_t size) {
     ended->next_spare = spares;
     spares = ended;
   }
-  keymoat_has_coroutines = true;
+  keymoat_enters_slowly = true;
   pthread_mutex_unlock(&mutex);
   keymoat_set_mask(mask);
 }
@@ -123,5 +123,6 @@ static void our_makecontext(ucontext_t *context, void (*function)(void), int arg
     keymoat_die("a coroutine's stack cannot be in a secret buffer; allocate it apart");
   }
   add(context->uc_stack.ss_sp, context->uc_stack.ss_size);
-  NEXT(makecontext)(context, function, arguments, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13], a[14], a[15]);
+  NEXT(makecontext)(context, function, arguments, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7],
+                    a[8], a[9], a[10], a[11], a[12], a[13], a[14], a[15]);
 }

@@ -77,7 +77,8 @@ static void blank_registers(ucontext_t *context) {
     memset((char *)vectors + HEADER_END, 0, size - HEADER_END - FP_XSTATE_MAGIC2_SIZE);
 }
 
-// The signal is blocked until the handler returns. Then it kills, at the place that was interrupted.
+// The signal is blocked until the handler returns. Then it kills, at the place that was
+// interrupted.
 void keymoat_crash(const struct signal *signal, bool interrupted_gate) {
   if (interrupted_gate)
     blank_registers(signal->context);

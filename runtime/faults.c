@@ -20,8 +20,11 @@ static bool is_write(const struct signal *signal) {
 
 bool keymoat_is_blocked(const struct signal *signal) {
   const int code = signal->details->si_code;
-  const bool is_closed = keymoat_settings.key_bits ? code == SEGV_PKUERR : code == SEGV_ACCERR && !keymoat_thread.holds_open;
-  return signal->number == SIGSEGV && is_closed && keymoat_pages_are_protected(signal->details->si_addr);
+  const bool is_closed = keymoat_settings.key_bits
+                             ? code == SEGV_PKUERR
+                             : code == SEGV_ACCERR && !keymoat_thread.holds_open;
+  return signal->number == SIGSEGV && is_closed &&
+         keymoat_pages_are_protected(signal->details->si_addr);
 }
 
 // `name` may leave out the version at the end.
@@ -36,7 +39,8 @@ static bool is_in_library(void *code, const char *name) {
 
 void keymoat_report_blocked(const struct signal *signal) {
   char *code = pointer_in(signal->context, REG_RIP);
-  keymoat_report_access(is_write(signal) ? "blocked a write" : "blocked a read", NULL, signal->details->si_addr, code);
+  keymoat_report_access(is_write(signal) ? "blocked a write" : "blocked a read", NULL,
+                        signal->details->si_addr, code);
   // An allocator looks at the header before a block.
   if (!keymoat_settings.comes_first && is_in_library(code, LIBC_SO))
     keymoat_say("if the program frees a block of a hardened library, it needs the runtime ",
@@ -73,13 +77,15 @@ void keymoat_prepare_steps(void) {
   void *frame = NULL;
   backtrace(&frame, 1); // Its first call loads the unwinder, which a handler cannot do.
   unsigned size = 0, unused = 0;
-  __get_cpuid_count(XSAVE_LEAF, PKRU_COMPONENT, &size, &keymoat_settings.pkru_offset, &unused, &unused);
+  __get_cpuid_count(XSAVE_LEAF, PKRU_COMPONENT, &size, &keymoat_settings.pkru_offset, &unused,
+                    &unused);
 }
 
 void __keymoat_grant(const char *library) {
   __keymoat_start();
   int at = 0;
-  while (at < MOST_GRANTS && keymoat_settings.grants[at] && strcmp(keymoat_settings.grants[at], library) != 0)
+  while (at < MOST_GRANTS && keymoat_settings.grants[at] &&
+         strcmp(keymoat_settings.grants[at], library) != 0)
     at++;
   if (at == MOST_GRANTS) {
     errno = E2BIG;
@@ -107,7 +113,8 @@ static void set_access(ucontext_t *context, bool is_open) {
 
 // No handler may run during a step, except for what the instruction itself raises.
 static void set_stepping(ucontext_t *context, bool is_on) {
-  const uint64_t faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGILL) | signal_bit(SIGTRAP);
+  const uint64_t faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) |
+                          signal_bit(SIGILL) | signal_bit(SIGTRAP);
   unsigned long *mask = &context->uc_sigmask.__val[0];
   if (is_on)
     keymoat_thread.mask_before_step = *mask;
@@ -123,12 +130,14 @@ bool keymoat_step(const struct signal *signal) {
     set_stepping(signal->context, false);
     return signal->number == SIGTRAP;
   }
-  if (!keymoat_is_blocked(signal) || keymoat_on_protected_stack(pointer_in(signal->context, REG_RSP)))
+  if (!keymoat_is_blocked(signal) ||
+      keymoat_on_protected_stack(pointer_in(signal->context, REG_RSP)))
     return false;
   if (!keymoat_settings.grants[0] || !is_granted(signal->context)) {
     if (!keymoat_settings.is_audited)
       return false;
-    keymoat_log_access(is_write(signal) ? "write" : "read", signal->details->si_addr, signal->context);
+    keymoat_log_access(is_write(signal) ? "write" : "read", signal->details->si_addr,
+                       signal->context);
   }
   set_stepping(signal->context, true);
   return true;

@@ -8,12 +8,13 @@
 #define STACKS(field) STACKS_##field(%rbx)
 #define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
 #define KEY_BITS keymoat_settings + SETTINGS_KEY_BITS(%rip)
+#define OTHER_BITS keymoat_settings + SETTINGS_OTHER_BITS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
 
 .macro function name
   .globl \name
   .type \name, @function
-  .p2align 4
+  .p2align 6
 \name:
   .cfi_startproc
 .endm
@@ -36,8 +37,7 @@
 .macro open_key
   xor %ecx, %ecx
   rdpkru
-  or KEY_BITS, %eax
-  xor KEY_BITS, %eax
+  and OTHER_BITS, %eax
   wrpkru
 .endm
 
@@ -48,40 +48,57 @@
   wrpkru
 .endm
 
-// On the ordinary stack, with either back end.
-.macro switch_access with_key, without_key
+.macro with_keys step
   cmpl $0, KEY_BITS
-  jne 8f
-  call \without_key
-  jmp 9f
-8:
-  \with_key
+  je 9f
+  \step
 9:
 .endm
 
-.macro clear_scratch_registers
-  .irp register, eax, ecx, edx, esi, edi, r8d, r9d, r10d, r11d
-  xor %\register, %\register
-  .endr
-  call keymoat_clear_vector_registers
+.macro without_keys function
+  cmpl $0, KEY_BITS
+  jne 9f
+  call \function
+9:
 .endm
 
-.macro save_registers
+// The zeroing idioms cost less than vzeroall, which misses zmm16 to zmm31 and the mask registers
+// anyway. glibc's memmove uses those.
+.macro clear_scratch_registers
+  .irp register, eax, ecx, edx, esi, edi, r8d, r9d, r10d
+  xor %\register, %\register
+  .endr
+  .irp number, 0, 1, 2, 3, 4, 5, 6, 7
+  pxor %mm\number, %mm\number  // The x87 registers, too.
+  .endr
+  emms
+  lea 7f(%rip), %r11
+  cmpl $VECTORS_AVX, VECTORS
+  jb 7f
+  vzeroupper
+  ja clear_avx512_registers
+7:
+  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+  xorps %xmm\number, %xmm\number
+  .endr
+.endm
+
+.macro save_registers names:vararg
   push %rbp
   .cfi_def_cfa_offset 16
   .cfi_offset %rbp, -16
   mov %rsp, %rbp
   .cfi_def_cfa_register %rbp
   .set slot, -24
-  .irp register, rbx, r12, r13, r14, r15
+  .irp register, \names
   push %\register
   .cfi_offset %\register, slot
   .set slot, slot - 8
   .endr
 .endm
 
-.macro restore_registers
-  .irp register, r15, r14, r13, r12, rbx, rbp
+.macro restore_registers names:vararg
+  .irp register, \names, rbp
   pop %\register
   .endr
   .cfi_def_cfa %rsp, 8
@@ -89,104 +106,104 @@
 
 // A gate's second half comes twice: after its call, and as a landing pad for unwind.c. There it
 // ends by unwinding on, from the other side. r12 holds the result, or else the exception.
-.macro second_half gate, steps
-  .globl keymoat_\gate\()_call_site, keymoat_\gate\()_landing_pad
-  .hidden keymoat_\gate\()_call_site, keymoat_\gate\()_landing_pad
-keymoat_\gate\()_call_site:
+.macro second_half gate, steps, names:vararg
+  .pushsection .data.rel.ro, "aw"
+  .quad .L\gate\()_call_site, .L\gate\()_landing_pad
+  .popsection
+.L\gate\()_call_site:
   .cfi_remember_state
-  mov %eax, %r12d
+  xchg %rax, %r12
   \steps
   mov %r12d, %eax
-  restore_registers
+  restore_registers \names
   ret
-keymoat_\gate\()_landing_pad:
+.L\gate\()_landing_pad:
   .cfi_restore_state
-  mov %rax, %r12
+  xchg %rax, %r12
   \steps
   mov %r12, %rdi
-  restore_registers
+  restore_registers \names
   jmp keymoat_unwind_on
 .endm
+
+// Each second half adds its call site and its landing pad.
+  .section .data.rel.ro, "aw"
+  .p2align 3
+  .globl keymoat_landings
+  .hidden keymoat_landings
+keymoat_landings:
 
 // `keymoat scan` knows the gates by this section.
   .section keymoat_gates, "ax", @progbits
 
-// vzeroall misses zmm16 to zmm31 and the mask registers, which glibc's memmove uses.
-  .hidden keymoat_clear_vector_registers
-function keymoat_clear_vector_registers
-  .irp number, 0, 1, 2, 3, 4, 5, 6, 7
-  pxor %mm\number, %mm\number  // The x87 registers, too.
-  .endr
-  emms
-  cmpl $VECTORS_AVX, VECTORS
-  jb 2f
-  je 1f
+// Goes on at r11.
+clear_avx512_registers:
   .irp number, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
   vpxord %xmm\number, %xmm\number, %xmm\number
   .endr
   .irp number, 0, 1, 2, 3, 4, 5, 6, 7
   kxorw %k\number, %k\number, %k\number
   .endr
-1:
-  vzeroall
-  ret
-2:
-  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-  pxor %xmm\number, %xmm\number
-  .endr
-  ret
-end keymoat_clear_vector_registers
+  jmp *%r11
 
-.macro come_out
+// rax has what r12 had: the protected top, which a jump inside the gate may have left lower.
+.macro come_out when
+  mov %rax, STACKS(PROTECTED_TOP)
   clear_scratch_registers
-  lea -48(%rbp), %rsp
-  mov %r14, STACKS(PROTECTED_TOP)
-  switch_access close_key, keymoat_let_close
+  lea -24(%rbp), %rsp
+  \when close_key
   pop STACKS(ORDINARY_TOP)
 .endm
 
-// Nesting shows in rsp. PKRU cannot tell, because a new thread inherits an open key.
-function __keymoat_enter
+// rcx has the stacks.
+.macro gate name, when
   .cfi_personality PERSONALITY_ENCODING, keymoat_personality
+  save_registers rbx, r12
+  mov %rcx, %rbx
+  mov STACKS(ORDINARY_TOP), %rax
+  push %rax
+  lea -8(%rsp), %rdx  // Aligned for the calls of the reverse gate.
+  mov %rdx, STACKS(ORDINARY_TOP)
+  test %rax, %rax
+  cmovnz STACKS(FIRST_GATE), %rdx
+  mov %rdx, STACKS(FIRST_GATE)
+  mov STACKS(PROTECTED_TOP), %r12
+  \when open_key
+  mov %r12, %rsp
+  mov %rdi, %rax
+  mov %rsi, %rdi
+  call *%rax
+  second_half \name, "come_out \when", r12, rbx
+.endm
+
+// Nesting shows in rsp. PKRU cannot tell, because a new thread inherits an open key.
+//
+// Nothing runs in the shadow of WRPKRU, so each push and each branch here can be measured.
+function __keymoat_enter
   test_stack
   jc run_in_place
-  save_registers
-  push %rax
-  mov %rcx, %rbx
-  mov %rdi, %r12
-  mov %rsi, %r13
-  cmpq $0, STACKS(SIZE)
-  je 1f
-  cmpb $0, keymoat_has_coroutines(%rip)
-  je 2f
-1:
-  call keymoat_find_stacks
-  mov %rax, %rbx
-2:
-  mov STACKS(ORDINARY_TOP), %rax
-  mov %rax, (%rsp)
-  mov %rsp, STACKS(ORDINARY_TOP)
-  test %rax, %rax
-  jnz 3f
-  mov %rsp, STACKS(FIRST_GATE)
-3:
-  mov STACKS(PROTECTED_TOP), %r14
-  switch_access open_key, keymoat_hold_open
-  mov %r14, %rsp
-  mov %r13, %rdi
-  call *%r12
-  second_half enter, come_out
+  cmpq $0, STACKS_SIZE(%rcx)
+  je keymoat_enter_slowly
+  cmpb $0, keymoat_enters_slowly(%rip)
+  jne keymoat_enter_slowly
+  gate enter
 run_in_place:
   mov %rdi, %rax
   mov %rsi, %rdi
   jmp *%rax
 end __keymoat_enter
 
+  .hidden keymoat_switch_stacks
+function keymoat_switch_stacks
+  gate switch, with_keys
+end keymoat_switch_stacks
+
 // The closed code may have run other coroutines, or moved this one to another thread.
 .macro go_back_in
   mov keymoat_thread@gottpoff(%rip), %rcx
   mov %rbx, %fs:THREAD_STACKS(%rcx)
-  switch_access open_key, keymoat_hold_open
+  without_keys keymoat_hold_open
+  with_keys open_key
   lea -48(%rbp), %rsp
   .cfi_def_cfa %rbp, 16
   .cfi_restore %rip
@@ -204,7 +221,7 @@ function __keymoat_leave
   jnc run_in_place
   cmpb $0, STACKS_STAYS_OPEN(%rcx)
   jne run_in_place
-  save_registers
+  save_registers rbx, r12, r13, r14, r15
   mov %rcx, %rbx
   mov %rdi, %r12
   mov %rsi, %r13
@@ -219,10 +236,11 @@ function __keymoat_leave
   .irp register, rbp, rbx, r12, r13, r14, r15
   .cfi_undefined %\register
   .endr
-  switch_access close_key, keymoat_let_close
+  with_keys close_key
+  without_keys keymoat_let_close
   mov %r13, %rdi
   call *%r12
-  second_half leave, go_back_in
+  second_half leave, go_back_in, r15, r14, r13, r12, rbx
 end __keymoat_leave
 
 // The kernel starts every handler with the key closed, even on the protected stack. It leaves most
@@ -280,5 +298,8 @@ function keymoat_system_call
   syscall
   ret
 end keymoat_system_call
+
+  .section .data.rel.ro, "aw"
+  .quad 0, 0
 
   .section .note.GNU-stack, "", @progbits

@@ -19,7 +19,8 @@ uint64_t keymoat_set_mask(uint64_t mask) {
 }
 
 bool keymoat_dumps_core(int number) {
-  static const int all[] = {SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
+  static const int all[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
+                            SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
   for (size_t i = 0; i < sizeof all / sizeof *all; i++)
     if (all[i] == number)
       return true;
@@ -41,7 +42,8 @@ static int install(int number, const struct sigaction *action) {
   if (!needs_entry(number, action))
     return __sigaction(number, action, NULL);
   // The kernel would save a gate's registers on the alternate stack. Only an overflow needs that.
-  unsigned flags = (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO | (number == SIGSEGV ? SA_ONSTACK : 0);
+  unsigned flags =
+      (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO | (number == SIGSEGV ? SA_ONSTACK : 0);
   flags &= keymoat_dumps_core(number) ? ~SA_RESETHAND : ~0U;
   struct sigaction ours = {.sa_sigaction = keymoat_signal_entry, .sa_flags = (int)flags};
   memset(&ours.sa_mask, UINT8_MAX, sizeof ours.sa_mask);
@@ -97,8 +99,10 @@ static bool wrap_hidden(int number) {
   keymoat_system_call(SYS_rt_sigaction, number, 0, (long)&now, sizeof now.mask, 0, 0);
   if (now.handler == keymoat_signal_entry || (uintptr_t)now.handler <= (uintptr_t)SIG_IGN)
     return now.handler == keymoat_signal_entry;
-  keymoat_actions[number] = (struct sigaction){.sa_sigaction = now.handler, .sa_flags = (int)now.flags};
-  const struct kernel_action ours = {keymoat_signal_entry, now.flags & ~SA_ONSTACK, now.restorer, UINT64_MAX};
+  keymoat_actions[number] =
+      (struct sigaction){.sa_sigaction = now.handler, .sa_flags = (int)now.flags};
+  const struct kernel_action ours = {keymoat_signal_entry, now.flags & ~SA_ONSTACK, now.restorer,
+                                     UINT64_MAX};
   return keymoat_system_call(SYS_rt_sigaction, number, (long)&ours, 0, sizeof ours.mask, 0, 0) == 0;
 }
 
@@ -115,7 +119,8 @@ void keymoat_wrap_glibc_handlers(void) {
 void keymoat_start_handlers(void) {
   for (int number = 1; number < NSIG; number++) {
     struct sigaction action;
-    if (__sigaction(number, NULL, &action) == 0 && action.sa_sigaction != keymoat_signal_entry && needs_entry(number, &action))
+    if (__sigaction(number, NULL, &action) == 0 && action.sa_sigaction != keymoat_signal_entry &&
+        needs_entry(number, &action))
       install(number, &action);
   }
   keymoat_wrap_glibc_handlers();

@@ -7,14 +7,26 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define JEMALLOC_NO_DEMANGLE
 #include <jemalloc/jemalloc.h>
 
-enum { NATURAL_ALIGNMENT = 16 };
+enum { QUANTUM = 16, LARGEST_CACHED = 1024, CACHE_DEPTH = 14 };
 
+// Each thread keeps a few small blocks of each size. jemalloc's explicit caches would do, but its
+// path to them alone costs three times what glibc's `malloc` does.
+struct heap_cache {
+  struct bin {
+    size_t count;
+    void *blocks[CACHE_DEPTH];
+  } bins[LARGEST_CACHED / QUANTUM + 1];
+};
+
+// The bin that serves a request for so many quanta.
+static uint8_t bin_for[LARGEST_CACHED / QUANTUM + 1];
 static int arena_flags;
 static atomic_size_t heap_used, heap_ready;
 
@@ -64,29 +76,18 @@ static void create_arena(void) {
       (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&pointer, sizeof(void *))))
     keymoat_die("cannot create the protected heap");
   errno = saved_errno;
-  arena_flags = MALLOCX_ARENA(arena);
-}
-
-// Each thread has a cache, which no ordinary block ever gets into. jemalloc has only so many.
-static int create_cache(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, create_arena);
-  keymoat_attach_thread();
-  unsigned cache = 0;
-  size_t size = sizeof cache;
-  const bool failed = keymoat_je_mallctl("tcache.create", &cache, &size, NULL, 0);
-  keymoat_thread.heap_cache = failed ? -1 : (int)cache;
-  return keymoat_thread.heap_flags = arena_flags | MALLOCX_TCACHE(keymoat_thread.heap_cache);
-}
-
-static inline int heap_flags(void) {
-  return keymoat_thread.heap_flags ? keymoat_thread.heap_flags : create_cache();
+  arena_flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
+  for (size_t quanta = 0; quanta <= LARGEST_CACHED / QUANTUM; quanta++)
+    bin_for[quanta] = keymoat_je_nallocx((quanta ? quanta : 1) * QUANTUM, 0) / QUANTUM;
 }
 
 void keymoat_drop_heap_cache(void) {
-  if (keymoat_thread.heap_flags && keymoat_thread.heap_cache >= 0)
-    keymoat_je_mallctl("tcache.destroy", NULL, NULL, &keymoat_thread.heap_cache, sizeof(int));
-  keymoat_thread.heap_flags = 0;
+  struct heap_cache *cache = keymoat_thread.heap_cache;
+  keymoat_thread.heap_cache = NULL;
+  for (size_t i = 0; cache && i <= LARGEST_CACHED / QUANTUM; i++)
+    while (cache->bins[i].count)
+      keymoat_je_dallocx(cache->bins[i].blocks[--cache->bins[i].count], MALLOCX_TCACHE_NONE);
+  free(cache);
 }
 
 void keymoat_prepare_heap(size_t size) {
@@ -97,17 +98,29 @@ void keymoat_prepare_heap(size_t size) {
     heap_ready = used + size;
 }
 
-void *keymoat_heap_allocate(size_t size, size_t alignment) {
-  const int flags = heap_flags();
+__attribute__((noinline)) static void *allocate_from_arena(size_t size, size_t alignment) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, create_arena);
+  keymoat_attach_thread();
+  if (!keymoat_thread.heap_cache)
+    keymoat_thread.heap_cache = calloc(1, sizeof(struct heap_cache));
   void *block = NULL;
-  // A size that is a multiple of the natural alignment has that alignment, and a shorter path.
-  if (size < keymoat_settings.heap_size && alignment <= NATURAL_ALIGNMENT)
-    block = keymoat_je_mallocx(round_up(size | !size, NATURAL_ALIGNMENT), flags);
-  else if (size < keymoat_settings.heap_size && alignment < keymoat_settings.heap_size)
-    block = keymoat_je_mallocx(size | !size, flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
+  if (size < keymoat_settings.heap_size && alignment < keymoat_settings.heap_size)
+    block = keymoat_je_mallocx(size ? size : 1,
+                               arena_flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
   if (!block)
     errno = ENOMEM;
   return block;
+}
+
+void *keymoat_heap_allocate(size_t size, size_t alignment) {
+  struct heap_cache *cache = keymoat_thread.heap_cache;
+  if (cache && size <= LARGEST_CACHED && alignment <= QUANTUM) {
+    struct bin *bin = &cache->bins[bin_for[round_up(size, QUANTUM) / QUANTUM]];
+    if (bin->count)
+      return bin->blocks[--bin->count];
+  }
+  return allocate_from_arena(size, alignment);
 }
 
 size_t keymoat_heap_size(const void *block) { return keymoat_je_sallocx(block, 0); }
@@ -115,17 +128,21 @@ size_t keymoat_heap_size(const void *block) { return keymoat_je_sallocx(block, 0
 static uint32_t wipe_and_free(void *block) {
   const size_t size = keymoat_heap_size(block);
   explicit_bzero(block, size);
-  keymoat_je_sdallocx(block, size, heap_flags());
+  struct heap_cache *cache = keymoat_thread.heap_cache;
+  struct bin *bin = cache && size <= LARGEST_CACHED ? &cache->bins[size / QUANTUM] : NULL;
+  if (bin && bin->count < CACHE_DEPTH) {
+    bin->blocks[bin->count++] = block;
+  } else {
+    const int saved_errno = errno;
+    keymoat_je_sdallocx(block, size, MALLOCX_TCACHE_NONE);
+    errno = saved_errno;
+  }
   return 0;
 }
 
 void keymoat_heap_free(void *block) {
-  if (!block)
-    return;
-  int *const error = &errno;
-  const int saved_errno = *error;
-  __keymoat_enter(wipe_and_free, block, 0);
-  *error = saved_errno;
+  if (block)
+    __keymoat_enter(wipe_and_free, block, 0);
 }
 
 struct copy {

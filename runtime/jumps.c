@@ -1,5 +1,5 @@
-// Ways out of a gate other than its end. Hardened code takes the reverse gate before it calls these.
-// Outside code that runs inside a gate does not, and would carry the open key along.
+// Ways out of a gate other than its end. Hardened code takes the reverse gate before it calls
+// these. Outside code that runs inside a gate does not, and would carry the open key along.
 
 #include "runtime.h"
 
@@ -27,7 +27,8 @@ static const char *target_of(const struct __jmp_buf_tag *place) {
   uintptr_t guard = 0;
   __asm__("mov %%fs:0x30, %0" : "=r"(guard));
   const uintptr_t hidden = place->__jmpbuf[STACK_POINTER];
-  return (const char *)(__builtin_rotateright64(hidden, ROTATION) ^ guard); // NOLINT(performance-no-int-to-ptr)
+  return (const char *)(__builtin_rotateright64(hidden, ROTATION) ^
+                        guard); // NOLINT(performance-no-int-to-ptr)
 }
 
 struct jump {
@@ -41,7 +42,8 @@ struct jump {
 static uint32_t jump(void *block) {
   struct jump *wish = block;
   struct __jmp_buf_tag *place = wish->place ? wish->place : wish->copy;
-  if (!keymoat_in_gate() && (keymoat_pages_are_protected(place) || keymoat_pages_are_protected(target_of(place))))
+  if (!keymoat_in_gate() &&
+      (keymoat_pages_are_protected(place) || keymoat_pages_are_protected(target_of(place))))
     return __keymoat_enter(jump, wish, 0);
   const char *target = target_of(place);
   if (keymoat_in_gate() && !keymoat_on_protected_stack(target)) {
@@ -92,7 +94,10 @@ static int our_swapcontext(ucontext_t *from, const ucontext_t *to) {
 static int our_setcontext(const ucontext_t *to) { return our_swapcontext(NULL, to); }
 
 static uint32_t exit_closed(void *status) { NEXT(exit)(*(int *)status); }
-static uint32_t quick_exit_closed(void *status) { NEXT(quick_exit)(*(int *)status); __builtin_unreachable(); }
+static uint32_t quick_exit_closed(void *status) {
+  NEXT(quick_exit)(*(int *)status);
+  __builtin_unreachable();
+}
 
 static void our_exit(int status) {
   keymoat_run_closed(exit_closed, &status, sizeof status);

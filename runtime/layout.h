@@ -2,7 +2,8 @@
 #pragma once
 
 #define SETTINGS_KEY_BITS 0
-#define SETTINGS_VECTORS 4
+#define SETTINGS_OTHER_BITS 4
+#define SETTINGS_VECTORS 8
 
 #define THREAD_STACKS 0
 

@@ -61,7 +61,8 @@ static const char *function_at(const char *path, uintptr_t offset) {
   return NULL;
 }
 
-void keymoat_report_access(const char *outcome, const char *buffer, const void *address, const void *code) {
+void keymoat_report_access(const char *outcome, const char *buffer, const void *address,
+                           const void *code) {
   Dl_info found = {.dli_fname = "?"};
   struct link_map *unit = NULL;
   const char *function = NULL;

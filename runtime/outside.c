@@ -8,11 +8,13 @@
 // A pointer may lie just past its buffer.
 int __keymoat_is_protected(const void *address) {
   return keymoat_pages_are_protected(address) ||
-         ((uintptr_t)address % PAGE == 0 && address && keymoat_pages_are_protected((const char *)address - 1));
+         ((uintptr_t)address % PAGE == 0 && address &&
+          keymoat_pages_are_protected((const char *)address - 1));
 }
 
 int __keymoat_needs_key(const void *argument) {
-  return __keymoat_is_protected(argument) && !(keymoat_in_gate() && keymoat_thread.stacks->stays_open);
+  return __keymoat_is_protected(argument) &&
+         !(keymoat_in_gate() && keymoat_thread.stacks->stays_open);
 }
 
 int __keymoat_can_leave(void) { return keymoat_in_gate() && !keymoat_thread.stacks->stays_open; }

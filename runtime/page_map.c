@@ -8,7 +8,7 @@
 enum { PAGE_BITS = 12, LEAF_BITS = 20, ADDRESS_BITS = 47, WORD_BITS = 64 };
 enum { LEAF_PAGES = 1 << LEAF_BITS, LEAVES = 1 << (ADDRESS_BITS - PAGE_BITS - LEAF_BITS) };
 
-static _Atomic(uint64_t) *_Atomic leaves[LEAVES];
+static _Atomic(uint64_t) *_Atomic leaves[LEAVES] LARGE;
 
 bool keymoat_pages_are_protected(const void *address) {
   const uintptr_t page = (uintptr_t)address / PAGE;
@@ -17,7 +17,8 @@ bool keymoat_pages_are_protected(const void *address) {
 }
 
 static bool add_leaf(size_t number) {
-  void *leaf = mmap(NULL, LEAF_PAGES / 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *leaf =
+      mmap(NULL, LEAF_PAGES / 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (leaf != MAP_FAILED)
     leaves[number] = leaf;
   return leaf != MAP_FAILED;

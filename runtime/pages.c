@@ -14,7 +14,7 @@ struct span {
 // The kernel allows a process about this many mappings.
 enum { MOST_SPANS = 65536 };
 
-static struct span spans[MOST_SPANS];
+static struct span spans[MOST_SPANS] LARGE;
 static size_t span_count, holders;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t mask_before_lock;
@@ -47,10 +47,13 @@ static void keep_out_of_swap(struct span span) {
   static atomic_flag warned = ATOMIC_FLAG_INIT;
   if (span.permissions == PROT_NONE)
     return;
-  const bool is_locked = !keymoat_is_filtered && mlock2(span.start, span.end - span.start, MLOCK_ONFAULT) == 0;
+  const bool is_locked =
+      !keymoat_is_filtered && mlock2(span.start, span.end - span.start, MLOCK_ONFAULT) == 0;
   if (!is_locked && !atomic_flag_test_and_set(&warned))
     keymoat_say("cannot lock all protected memory, so secrets may be swapped out; ",
-                keymoat_is_filtered ? "a seccomp filter may forbid it" : "raise the limit (ulimit -l)", NULL);
+                keymoat_is_filtered ? "a seccomp filter may forbid it"
+                                    : "raise the limit (ulimit -l)",
+                NULL);
 }
 
 static void cut_out(struct span gap) {
@@ -82,7 +85,8 @@ static void record(struct span new) {
 }
 
 bool keymoat_claim_pages(void *start, size_t size) {
-  return pkey_mprotect(start, size, PROT_NONE, keymoat_settings.key) == 0 && madvise(start, size, MADV_DONTDUMP) == 0;
+  return pkey_mprotect(start, size, PROT_NONE, keymoat_settings.key) == 0 &&
+         madvise(start, size, MADV_DONTDUMP) == 0;
 }
 
 static char *map_and_claim(size_t size) {
@@ -97,7 +101,8 @@ static char *map_and_claim(size_t size) {
 // A seccomp filter may forbid `pkey_mprotect` by now. The copy of a mapping has its key.
 char *keymoat_new_pages(size_t size) {
   const int saved_errno = errno;
-  char *copy = mremap(keymoat_settings.keyed_page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
+  char *copy =
+      mremap(keymoat_settings.keyed_page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
   char *start = copy == MAP_FAILED ? map_and_claim(size) : mremap(copy, PAGE, size, MREMAP_MAYMOVE);
   if (start == MAP_FAILED)
     munmap(copy, PAGE);
@@ -110,7 +115,8 @@ bool keymoat_use_pages(void *start, size_t size, int permissions) {
   const int saved_errno = errno;
   keymoat_lock();
   errno = ENOMEM;
-  const bool done = span_count + 2 < MOST_SPANS && apply(span) == 0 && keymoat_map_pages(span.start, span.end, true);
+  const bool done = span_count + 2 < MOST_SPANS && apply(span) == 0 &&
+                    keymoat_map_pages(span.start, span.end, true);
   if (done) {
     keep_out_of_swap(span);
     record(span);
@@ -156,11 +162,14 @@ void keymoat_start_pages(void) {
 void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset) {
   __keymoat_start();
   // Neither flag changes what the program sees.
-  const bool is_plain = size && (flags & ~(MAP_NORESERVE | MAP_POPULATE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
-  void *start = is_plain ? keymoat_new_pages(size) : mmap(hint, size, permissions, flags, file, offset);
+  const bool is_plain =
+      size && (flags & ~(MAP_NORESERVE | MAP_POPULATE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
+  void *start =
+      is_plain ? keymoat_new_pages(size) : mmap(hint, size, permissions, flags, file, offset);
   if (start == MAP_FAILED)
     return start;
-  if (start && (is_plain || keymoat_claim_pages(start, size)) && keymoat_use_pages(start, size, permissions))
+  if (start && (is_plain || keymoat_claim_pages(start, size)) &&
+      keymoat_use_pages(start, size, permissions))
     return start;
   if (start)
     munmap(start, size);

@@ -14,7 +14,8 @@ extern struct replacement __start_keymoat_replacements[], __stop_keymoat_replace
 #pragma GCC visibility pop
 
 #define FOR_EACH_REPLACEMENT                                                                       \
-  for (struct replacement *each = __start_keymoat_replacements; each < __stop_keymoat_replacements; each++)
+  for (struct replacement *each = __start_keymoat_replacements;                                    \
+       each < __stop_keymoat_replacements; each++)
 
 void *keymoat_next(struct replacement *replacement) {
   if (!replacement->next)
@@ -52,7 +53,8 @@ static void redirect(const struct unit *unit, int tag, int size_tag) {
   for (size_t i = 0; i < unit->dynamic[size_tag] / sizeof *entries; i++) {
     const unsigned type = ELF64_R_TYPE(entries[i].r_info);
     const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(entries[i].r_info)];
-    const bool is_import = (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) && symbol->st_shndx == SHN_UNDEF;
+    const bool is_import =
+        (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) && symbol->st_shndx == SHN_UNDEF;
     void *ours = is_import ? replacement_of(names + symbol->st_name) : NULL;
     if (!ours)
       continue;

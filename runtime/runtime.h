@@ -14,6 +14,9 @@
 
 enum { PAGE = 4096, STACK_ALIGNMENT = 16, STACK_GUARD = 64 << 10, MOST_GRANTS = 16 };
 
+// See large_last.ld.
+#define LARGE __attribute__((section(".bss.large")))
+
 static inline uintptr_t round_up(uintptr_t size, uintptr_t unit) {
   return (size + unit - 1) & -unit;
 }
@@ -31,6 +34,7 @@ static inline char *pointer_in(const ucontext_t *context, int which) {
 // Read-only once the runtime has started.
 struct settings {
   _Alignas(PAGE) uint32_t key_bits; // Those of PKRU that close the key; 0 under mprotect.
+  uint32_t other_bits;              // Their complement.
   uint32_t vectors;
   int key;
   unsigned pkru_offset; // In the area that XSAVE writes.
@@ -46,6 +50,7 @@ struct settings {
 };
 static_assert(sizeof(struct settings) == PAGE, "the settings fill their own page");
 static_assert(offsetof(struct settings, key_bits) == SETTINGS_KEY_BITS, "see layout.h");
+static_assert(offsetof(struct settings, other_bits) == SETTINGS_OTHER_BITS, "see layout.h");
 static_assert(offsetof(struct settings, vectors) == SETTINGS_VECTORS, "see layout.h");
 
 extern struct settings keymoat_settings;
@@ -80,7 +85,7 @@ struct replacement {
 // The same, and takes it over where libc is found first. NEXT(name) is then libc's.
 #define REPLACE(name, ours)                                                                        \
   static __typeof__(name) ours;                                                                    \
-  __attribute__((used, retain, section("keymoat_replacements"))) static struct replacement        \
+  __attribute__((used, retain, section("keymoat_replacements"))) static struct replacement         \
       replacement_##name = {#name, (void *)(ours), NULL};                                          \
   EXPORT_AS(name, ours)
 #define NEXT(name) ((__typeof__(&(name)))keymoat_next(&replacement_##name))
@@ -119,8 +124,8 @@ struct stacks {
   struct keymoat_stacks tops;
   char *bottom; // The protected stack's lowest address.
   size_t size;
-  char *first_gate; // Where the outermost gate is, on the ordinary stack.
-  bool stays_open;  // The reverse gate does nothing.
+  char *first_gate;   // Where the outermost gate is, on the ordinary stack.
+  bool stays_open;    // The reverse gate does nothing.
   char *first_local;  // Where the outermost function with a protected local is.
   char *locals_ready; // Protected locals may go down to here without a system call.
 };
@@ -131,8 +136,10 @@ static_assert(offsetof(struct stacks, size) == STACKS_SIZE, "see layout.h");
 static_assert(offsetof(struct stacks, first_gate) == STACKS_FIRST_GATE, "see layout.h");
 static_assert(offsetof(struct stacks, stays_open) == STACKS_STAYS_OPEN, "see layout.h");
 
-// Makes the stacks that go with the caller's ordinary stack the thread's current ones.
-struct stacks *keymoat_find_stacks(void);
+// The gate takes its long way for a thread's first time; and always under mprotect, or once there
+// are coroutines.
+extern atomic_bool keymoat_enters_slowly;
+uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, uint32_t label);
 void keymoat_unmap_stacks(struct stacks *stacks);
 void keymoat_prepare_locals(size_t size);
 // Takes back what a jump up the ordinary stack abandons.
@@ -140,7 +147,6 @@ void keymoat_abandon_frames(const char *from, const char *to);
 
 // coroutines.c
 
-extern atomic_bool keymoat_has_coroutines;
 // Those of the coroutine whose stack `address` is on, or else the thread's own.
 struct stacks *keymoat_stacks_at(const void *address);
 
@@ -154,7 +160,7 @@ struct thread {
   _Atomic(pthread_t) *entry; // In keymoat_threads; null until the thread is attached.
   char *signal_stack;
   struct thread_variable *variables;
-  int heap_flags, heap_cache;
+  struct heap_cache *heap_cache;
   bool holds_open;
   bool is_stepping;
   uint64_t mask_before_step;
@@ -260,6 +266,8 @@ bool keymoat_retry_system_call(const struct signal *signal);
 
 // gates.S
 
+uint32_t keymoat_switch_stacks(keymoat_body *body, void *block, uint32_t label,
+                               struct stacks *stacks);
 void keymoat_signal_entry(int number, siginfo_t *details, void *context);
 _Noreturn void keymoat_return_from_signal(ucontext_t *context);
 void keymoat_call_on_stack(keymoat_body *body, void *block, char *top);

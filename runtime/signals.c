@@ -14,8 +14,10 @@ enum { GENERAL_PROTECTION_FAULT = 13, RED_ZONE = 128, ROOM_FOR_A_SIGNAL = 32 << 
 static uint64_t kernel_mask(const sigset_t *set) { return set->__val[0]; }
 
 size_t keymoat_vector_area_size(const ucontext_t *context) {
-  const struct _fpx_sw_bytes *sizes = (const struct _fpx_sw_bytes *)(context->uc_mcontext.fpregs + 1) - 1;
-  return sizes->magic1 == FP_XSTATE_MAGIC1 ? sizes->extended_size : sizeof *context->uc_mcontext.fpregs;
+  const struct _fpx_sw_bytes *sizes =
+      (const struct _fpx_sw_bytes *)(context->uc_mcontext.fpregs + 1) - 1;
+  return sizes->magic1 == FP_XSTATE_MAGIC1 ? sizes->extended_size
+                                           : sizeof *context->uc_mcontext.fpregs;
 }
 
 static uint32_t call_handler(void *block) {
@@ -39,7 +41,8 @@ static uint32_t call_handler(void *block) {
 // The kernel was not asked for the alternate stack, so the handler is moved there.
 static void deliver(struct signal *signal) {
   const stack_t *alternate = &signal->context->uc_stack;
-  const bool wants_it = keymoat_actions[signal->number].sa_flags & SA_ONSTACK && signal->number != SIGNAL_SET_ID;
+  const bool wants_it =
+      keymoat_actions[signal->number].sa_flags & SA_ONSTACK && signal->number != SIGNAL_SET_ID;
   if (wants_it && alternate->ss_size && alternate->ss_sp != keymoat_thread.signal_stack &&
       !lies_in(__builtin_frame_address(0), alternate->ss_sp, alternate->ss_size))
     keymoat_call_on_stack(call_handler, signal, (char *)alternate->ss_sp + alternate->ss_size);
@@ -74,16 +77,19 @@ static void deliver_from_gate(const struct signal *signal) {
 
 // After its handler, `abort` raises the signal again behind the runtime's back.
 static bool is_abort(const struct signal *signal) {
-  return signal->number == SIGABRT && signal->details->si_code == SI_TKILL && signal->details->si_pid == getpid();
+  return signal->number == SIGABRT && signal->details->si_code == SI_TKILL &&
+         signal->details->si_pid == getpid();
 }
 
 static void handle(struct signal *signal) {
   const sighandler_t handler = keymoat_actions[signal->number].sa_handler;
-  const bool is_forced = signal->details->si_code > 0 && (signal->number == SIGSEGV || signal->number == SIGTRAP);
+  const bool is_forced =
+      signal->details->si_code > 0 && (signal->number == SIGSEGV || signal->number == SIGTRAP);
   const bool in_gate = keymoat_in_gate();
   if (handler == SIG_DFL || handler == SIG_IGN) {
     // The kernel spares a namespace's first process the signals that it has no handler for.
-    if (keymoat_dumps_core(signal->number) && (is_forced || (handler == SIG_DFL && (signal->details->si_code > 0 || getpid() != 1))))
+    if (keymoat_dumps_core(signal->number) &&
+        (is_forced || (handler == SIG_DFL && (signal->details->si_code > 0 || getpid() != 1))))
       keymoat_crash(signal, in_gate);
   } else if (in_gate) {
     deliver_from_gate(signal);
@@ -102,12 +108,15 @@ struct stray_frame {
 // Moves a frame from the alternate stack to the protected one, where its registers belong.
 static uint32_t adopt(void *block) {
   const struct stray_frame stray = *(struct stray_frame *)block;
-  char *start = (char *)stray.signal.context, *vectors = (char *)stray.signal.context->uc_mcontext.fpregs;
+  char *start = (char *)stray.signal.context,
+       *vectors = (char *)stray.signal.context->uc_mcontext.fpregs;
   const size_t size = vectors + keymoat_vector_area_size(stray.signal.context) - start;
   char *copy = (char *)__builtin_alloca_with_align(size + 64, 64 * 8) + (uintptr_t)start % 64;
   memcpy(copy, start, size);
   explicit_bzero(start, size);
-  struct signal moved = {stray.signal.number, (siginfo_t *)(copy + ((char *)stray.signal.details - start)), (ucontext_t *)copy};
+  struct signal moved = {stray.signal.number,
+                         (siginfo_t *)(copy + ((char *)stray.signal.details - start)),
+                         (ucontext_t *)copy};
   moved.context->uc_mcontext.fpregs = (fpregset_t)(copy + (vectors - start));
   handle(&moved);
   __keymoat_restore_stacks(&stray.tops);
@@ -116,18 +125,23 @@ static uint32_t adopt(void *block) {
 
 // Linux 6.1 cannot start such a handler at all, and reports that as a fault with no address.
 static bool is_unwrapped_handler(const struct signal *signal) {
-  return keymoat_is_blocked(signal) || (signal->details->si_code == SI_KERNEL && signal->context->uc_mcontext.gregs[REG_TRAPNO] != GENERAL_PROTECTION_FAULT);
+  return keymoat_is_blocked(signal) ||
+         (signal->details->si_code == SI_KERNEL &&
+          signal->context->uc_mcontext.gregs[REG_TRAPNO] != GENERAL_PROTECTION_FAULT);
 }
 
 static void on_fault_in_gate(struct signal *signal) {
   struct stacks *stacks = keymoat_thread.stacks;
   char *top = pointer_in(signal->context, REG_RSP) - RED_ZONE;
-  if (top < stacks->bottom + ROOM_FOR_A_SIGNAL || lies_in(signal->details->si_addr, stacks->bottom - STACK_GUARD, STACK_GUARD)) {
+  if (top < stacks->bottom + ROOM_FOR_A_SIGNAL ||
+      lies_in(signal->details->si_addr, stacks->bottom - STACK_GUARD, STACK_GUARD)) {
     keymoat_say("the protected stack overflowed; raise KEYMOAT_STACK_KIB", NULL);
     keymoat_crash(signal, true);
   } else if (is_unwrapped_handler(signal)) {
     keymoat_say("a signal handler that the runtime did not see interrupted a gate; ",
-                keymoat_settings.comes_first ? "install it with sigaction" : "start the program with `keymoat run --`", NULL);
+                keymoat_settings.comes_first ? "install it with sigaction"
+                                             : "start the program with `keymoat run --`",
+                NULL);
     keymoat_crash(signal, true);
   } else {
     struct stray_frame stray = {*signal, stacks->tops};
@@ -139,7 +153,9 @@ static void on_fault_in_gate(struct signal *signal) {
 void keymoat_on_signal(int number, siginfo_t *details, void *context) {
   struct signal signal = {number, details, context};
   struct stacks *stacks = keymoat_thread.stacks;
-  const bool interrupted_gate = stacks->size && lies_in(pointer_in(context, REG_RSP), stacks->bottom - STACK_GUARD, stacks->size + STACK_GUARD);
+  const bool interrupted_gate =
+      stacks->size && lies_in(pointer_in(context, REG_RSP), stacks->bottom - STACK_GUARD,
+                              stacks->size + STACK_GUARD);
   const int saved_errno = errno;
   if (number == SIGNAL_SET_ID)
     keymoat_yield_to_crash();

@@ -7,7 +7,8 @@
 
 struct sort {
   size_t size;
-  int (*compare)(const void *, const void *);
+  int (*compare)(const void *, const void *, void *);
+  void *argument;
   char *spare;
 };
 
@@ -19,18 +20,28 @@ static void merge_sort(const struct sort *sort, char *items, size_t count) {
   merge_sort(sort, left, count / 2);
   merge_sort(sort, right, count - count / 2);
   for (; left < middle; out += sort->size) {
-    char **next = right == end || sort->compare(left, right) <= 0 ? &left : &right;
+    char **next = right == end || sort->compare(left, right, sort->argument) <= 0 ? &left : &right;
     memcpy(out, *next, sort->size);
     *next += sort->size;
   }
   memcpy(items, sort->spare, out - sort->spare);
 }
 
-void __keymoat_qsort(void *items, size_t count, size_t size,
-                     int (*compare)(const void *, const void *)) {
-  const struct sort sort = {size, compare, __keymoat_calloc(count, size)};
+void __keymoat_qsort_r(void *items, size_t count, size_t size,
+                       int (*compare)(const void *, const void *, void *), void *argument) {
+  const struct sort sort = {size, compare, argument, __keymoat_calloc(count, size)};
   if (!sort.spare)
     keymoat_die("cannot make room to sort a secret");
   merge_sort(&sort, items, count);
   __keymoat_free(sort.spare);
+}
+
+typedef int comparison(const void *, const void *);
+
+static int compare_with(const void *left, const void *right, void *compare) {
+  return ((comparison *)compare)(left, right);
+}
+
+void __keymoat_qsort(void *items, size_t count, size_t size, comparison *compare) {
+  __keymoat_qsort_r(items, count, size, compare_with, (void *)compare);
 }

@@ -11,6 +11,8 @@
 // Locked memory is scarce, so the locals become accessible in steps.
 enum { LOCALS_STEP = 64 << 10, MOST_LOCALS = 64 << 20, LONGEST_JUMP = 64 << 20 };
 
+atomic_bool keymoat_enters_slowly;
+
 static size_t mapping_size(void) {
   return STACK_GUARD + keymoat_settings.stack_size + STACK_GUARD + MOST_LOCALS + STACK_GUARD;
 }
@@ -47,7 +49,8 @@ void keymoat_unmap_stacks(struct stacks *stacks) {
     __keymoat_munmap(bottom - STACK_GUARD, mapping_size());
 }
 
-struct stacks *keymoat_find_stacks(void) {
+// Makes the stacks that go with the caller's ordinary stack the thread's current ones.
+static struct stacks *find_stacks(void) {
   keymoat_attach_thread();
   struct stacks *stacks = keymoat_stacks_at(__builtin_frame_address(0));
   if (!stacks->size)
@@ -55,10 +58,19 @@ struct stacks *keymoat_find_stacks(void) {
   return keymoat_thread.stacks = stacks;
 }
 
+uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, uint32_t label) {
+  struct stacks *stacks = find_stacks();
+  if (!keymoat_settings.key_bits)
+    keymoat_hold_open();
+  const uint32_t exit = keymoat_switch_stacks(body, block, label, stacks);
+  keymoat_let_close();
+  return exit;
+}
+
 static inline struct stacks *current_stacks(void) {
   struct stacks *latest = keymoat_thread.stacks;
-  const bool is_current = latest->size && (!keymoat_has_coroutines || keymoat_in_gate());
-  return is_current ? latest : keymoat_find_stacks();
+  const bool is_current = latest->size && (!keymoat_enters_slowly || keymoat_in_gate());
+  return is_current ? latest : find_stacks();
 }
 
 void __keymoat_save_stacks(struct keymoat_stacks *saved) { *saved = current_stacks()->tops; }

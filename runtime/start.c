@@ -51,7 +51,7 @@ static size_t choose_stack_size(void) {
 static void reserve_heap(void) {
   for (size_t size = most_heap; size >= least_heap; size /= 16) {
     char *range = keymoat_new_pages(size);
-    if (range) {
+    if (range && keymoat_use_pages(range, PAGE, PROT_NONE)) {
       keymoat_settings.heap = range + PAGE;
       keymoat_settings.heap_size = size - PAGE;
       return;
@@ -67,6 +67,8 @@ static void start_once(void) {
                              : __builtin_cpu_supports("avx")    ? VECTORS_AVX
                                                                 : VECTORS_SSE;
   choose_backend();
+  keymoat_settings.other_bits = ~keymoat_settings.key_bits;
+  keymoat_enters_slowly |= !keymoat_settings.key_bits;
   keymoat_settings.stack_size = choose_stack_size();
   keymoat_settings.owns_free = keymoat_owns_free();
   keymoat_start_replacements();

@@ -13,7 +13,7 @@ enum { SIGNAL_STACK_SIZE = 256 << 10 };
 
 static struct stacks no_stacks;
 _Thread_local struct thread keymoat_thread = {.stacks = &no_stacks};
-_Atomic(pthread_t) keymoat_threads[MOST_THREADS];
+_Atomic(pthread_t) keymoat_threads[MOST_THREADS] LARGE;
 atomic_size_t keymoat_thread_limit;
 static pthread_key_t at_thread_exit;
 
@@ -28,8 +28,10 @@ static void add_signal_stack(void) {
   stack_t old;
   if (keymoat_is_filtered || sigaltstack(NULL, &old) || !(old.ss_flags & SS_DISABLE))
     return;
-  char *start = mmap(NULL, SIGNAL_STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-  if (start == MAP_FAILED || mprotect(start, PAGE, PROT_NONE) || sigaltstack(&(stack_t){start, 0, SIGNAL_STACK_SIZE}, NULL))
+  char *start = mmap(NULL, SIGNAL_STACK_SIZE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (start == MAP_FAILED || mprotect(start, PAGE, PROT_NONE) ||
+      sigaltstack(&(stack_t){start, 0, SIGNAL_STACK_SIZE}, NULL))
     keymoat_die("cannot make a stack for signals");
   keymoat_thread.signal_stack = start;
 }
@@ -45,7 +47,8 @@ static void remove_signal_stack(void) {
 static _Atomic(pthread_t) *claim_entry(void) {
   for (size_t i = 0; i < MOST_THREADS; i++) {
     pthread_t none = 0;
-    if (keymoat_threads[i] || !atomic_compare_exchange_strong(&keymoat_threads[i], &none, pthread_self()))
+    if (keymoat_threads[i] ||
+        !atomic_compare_exchange_strong(&keymoat_threads[i], &none, pthread_self()))
       continue;
     size_t limit = keymoat_thread_limit;
     while (limit <= i && !atomic_compare_exchange_weak(&keymoat_thread_limit, &limit, i + 1)) {
@@ -97,7 +100,8 @@ static void forget_other_threads(void) {
 }
 
 void keymoat_start_threads(void) {
-  if ((errno = pthread_key_create(&at_thread_exit, detach_thread)) || (errno = pthread_atfork(NULL, NULL, forget_other_threads)))
+  if ((errno = pthread_key_create(&at_thread_exit, detach_thread)) ||
+      (errno = pthread_atfork(NULL, NULL, forget_other_threads)))
     keymoat_die("cannot watch for the end of threads");
 }
 
@@ -135,8 +139,10 @@ struct creation {
 static uint32_t create_closed(void *block) {
   struct creation *new = block;
   pthread_t *place = new->place ? new->place : &new->thread;
-  new->result = new->c11_function ? NEXT(thrd_create)(place, new->c11_function, new->argument)
-                    : NEXT(pthread_create)(place, new->has_attributes ? &new->attributes : NULL, new->function, new->argument);
+  new->result = new->c11_function
+                    ? NEXT(thrd_create)(place, new->c11_function, new->argument)
+                    : NEXT(pthread_create)(place, new->has_attributes ? &new->attributes : NULL,
+                                           new->function, new->argument);
   keymoat_wrap_glibc_handlers();
   return 0;
 }
@@ -149,7 +155,8 @@ static int create(pthread_t *place, struct creation new) {
   return new.result;
 }
 
-static int our_pthread_create(pthread_t *place, const pthread_attr_t *attributes, void *(*function)(void *), void *argument) {
+static int our_pthread_create(pthread_t *place, const pthread_attr_t *attributes,
+                              void *(*function)(void *), void *argument) {
   struct creation new = {.has_attributes = attributes, .function = function, .argument = argument};
   if (attributes)
     new.attributes = *attributes;

@@ -9,10 +9,9 @@
 #include <gnu/lib-names.h>
 #include <unwind.h>
 
-#pragma GCC visibility push(hidden)
-extern const char keymoat_enter_call_site[], keymoat_enter_landing_pad[];
-extern const char keymoat_leave_call_site[], keymoat_leave_landing_pad[];
-#pragma GCC visibility pop
+extern __attribute__((visibility("hidden"))) const struct landing {
+  uintptr_t call_site, pad;
+} keymoat_landings[];
 
 // Whoever unwinds has loaded the unwinder, and other programs need not.
 static void *unwinder(const char *name) {
@@ -32,17 +31,21 @@ _Unwind_Reason_Code keymoat_personality(int version, _Unwind_Action actions, uin
                                         struct _Unwind_Context *frame) {
   (void)version, (void)kind;
   const uintptr_t at = UNWINDER(_Unwind_GetIP)(frame);
-  const bool is_entry = at == (uintptr_t)keymoat_enter_call_site;
-  if (!is_entry && at != (uintptr_t)keymoat_leave_call_site)
+  const struct landing *landing = keymoat_landings;
+  while (landing->call_site && landing->call_site != at)
+    landing++;
+  if (!landing->call_site)
     return _URC_CONTINUE_UNWIND;
   if (actions & _UA_SEARCH_PHASE)
     return _URC_HANDLER_FOUND;
   UNWINDER(_Unwind_SetGR)(frame, __builtin_eh_return_data_regno(0), (uintptr_t)exception);
-  UNWINDER(_Unwind_SetIP)(frame, (uintptr_t)(is_entry ? keymoat_enter_landing_pad : keymoat_leave_landing_pad));
+  UNWINDER(_Unwind_SetIP)(frame, landing->pad);
   return _URC_INSTALL_CONTEXT;
 }
 
 _Noreturn void keymoat_unwind_on(struct _Unwind_Exception *exception) {
+  if (!keymoat_in_gate())
+    keymoat_let_close();
   UNWINDER(_Unwind_Resume_or_Rethrow)(exception);
   errno = ECANCELED;
   keymoat_die("an exception went through a gate, and nothing caught it");

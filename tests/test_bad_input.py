@@ -169,7 +169,7 @@ def test_an_instruction_that_c_does_not_have(tmp_path):
     (tmp_path / "odd.ll").write_text(f"define i32 @odd(ptr %list) {{\n {body}\n}}\n")
     message = refusal(KEYMOAT, "analyze", "odd.ll", "-o", "results")
     assert re.fullmatch(
-        ".*error: in 'odd': keymoat does not know this 'va_arg' instruction", message
+        ".*in 'odd': error: keymoat does not know this 'va_arg' instruction", message
     )
 
 

@@ -98,7 +98,7 @@ def test_messages_stay_public_and_the_key_file_does_not(results):
 
 def test_unchanged_steps_are_not_repeated(results):
     lines = run(KEYMOAT, "harden", "ccrypt", "--out", results.parent).stderr.splitlines()
-    steps = "download", "build", "analyze", "link", "check"
+    steps = "download", "build", "analyze", "link", "check", "verify"
     assert lines == [f"ccrypt: {step} is up to date" for step in steps]
 
 

@@ -1,6 +1,7 @@
 """Recipes, on the example project built as a program and a shared library."""
 
 import hashlib
+import re
 import shutil
 
 import pytest
@@ -87,3 +88,38 @@ def test_a_bad_recipe(recipe, tmp_path, old, new, cause):
     edit(recipe, old, new)
     assert cause in refusal(KEYMOAT, "harden", recipe).splitlines()[-1]
     assert not (tmp_path / "out/seal/hardened").exists()
+
+
+def test_an_audit_build_does_not_pass_for_a_hardened_one(recipe, tmp_path):
+    assert steps_run(recipe, "--audit") == ["download", "build", "analyze", "link"]
+    assert not (tmp_path / "out/seal/hardened").exists()
+    said = refusal(KEYMOAT, "audit", "out/seal/audit/bin/seal", "snoop")
+    assert re.search(r"main.c:\d+: main reads 'key'", said)
+
+
+VERIFIED = """\
+[source]
+url = "unused"
+sha256 = ""
+
+[build]
+commands = ["$CC -O2 -I'{support}' {flag} seal.c -o seal"]
+links = ["seal"]
+prefix = "/"
+install = ["install -D -t $DESTDIR/bin seal"]
+verify = ['-- {program} {{key}}']
+"""
+
+
+@pytest.mark.parametrize(
+    ("flag", "program", "cause"),
+    [
+        ("-DONE_TAG_TOO_MANY", '"$PREFIX/bin/seal"', "leak: seal: global 'schedule'"),
+        ("", "true", "finds no leak in the plain build, so it shows nothing"),
+    ],
+)
+def test_hardening_ends_with_verify(flag, program, cause, tmp_path):
+    text = VERIFIED.format(support=TESTS / "support", flag=flag, program=program)
+    (tmp_path / "seal.toml").write_text(text)
+    source = f"--source={TESTS / 'checks'}"
+    assert cause in refusal(KEYMOAT, "harden", "seal.toml", source, cwd=tmp_path)

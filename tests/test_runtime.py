@@ -43,7 +43,12 @@ def preload(folder, source):
 @pytest.mark.parametrize(
     ("source", "machine"),
     [
-        pytest.param(source, backend, id=f"{source.stem}-{backend}", marks=pytest.mark.xdist_group(source.stem))
+        pytest.param(
+            source,
+            backend,
+            id=f"{source.stem}-{backend}",
+            marks=pytest.mark.xdist_group(source.stem),
+        )
         for source in programs("runtime")
         for backend in directives(source, "backend") or ["pkey", "mprotect"]
     ],
@@ -100,7 +105,11 @@ def test_the_protected_stack_can_be_made_larger(build, machine, tmp_path):
 
 def test_a_low_limit_on_locked_memory_earns_one_warning(build, machine, tmp_path):
     # Root ignores the limit, unless it gives that right up.
-    unprivileged = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 or isinstance(machine, Guest) else []
+    unprivileged = (
+        ["setpriv", "--bounding-set=-ipc_lock"]
+        if os.geteuid() == 0 or isinstance(machine, Guest)
+        else []
+    )
     done = machine.run(["prlimit", "--memlock=65536", *unprivileged, build("heap")], tmp_path)
     assert done.returncode == 0
     assert LOW_LOCK_LIMIT.fullmatch(done.stderr)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .errors import KeymoatError, say
 
-_LOG_LINES_SHOWN = 15
+_LOG_LINES_SHOWN = 40
 
 
 class Steps:

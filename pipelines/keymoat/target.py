@@ -180,6 +180,4 @@ class Target:
         if verify:
             self._steps.run("verify", digest(key, *check, *verify), [], self._verify)
         else:
-            say(
-                f"{self.recipe.name}: the recipe has no 'verify', so nothing was searched for leaks"
-            )
+            say(f"note: {self.recipe.path} has no 'verify', so nothing was searched for leaks")

@@ -11,19 +11,17 @@ static uint8_t *key;
 
 static int give_up(const void *left, const void *right) { pthread_exit(NULL); }
 
-static void clean_up(const int *unused) {
-  CHECK(!is_readable(key));
+static void clean_up(const int *scope) {
+  CHECK(!is_readable(key) && *scope == 1);
   puts("cleaned up");
-}
-
-static void sort_key(void) {
-  qsort(key, KEY_SIZE, 1, give_up);
-  CHECK(getpid() == 0 && getppid() == 0);
 }
 
 static void *work(void *unused) {
   __attribute__((cleanup(clean_up))) int scope = 0;
-  sort_key();
+  void (*volatile sort)(void *, size_t, size_t, int (*)(const void *, const void *)) = qsort;
+  for (scope = 0; scope < 2; scope++)
+    if (getpid() > 0)
+      sort(key, scope * KEY_SIZE, 1, give_up);
   return NULL;
 }
 

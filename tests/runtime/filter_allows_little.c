@@ -5,7 +5,8 @@
 
 int main(void) {
   // With protection keys, the last two are not needed either.
-  const int allowed[] = {SYS_getrandom, SYS_pipe2, SYS_write, SYS_close, SYS_exit_group, SYS_brk,
+  const int allowed[] = {SYS_getrandom,  SYS_pipe2,          SYS_write,
+                         SYS_close,      SYS_exit_group,     SYS_brk,
                          SYS_newfstatat, SYS_rt_sigprocmask, SYS_mprotect};
   const char *backend = getenv("KEYMOAT_BACKEND");
   filter(allowed, backend && *backend == 'p' ? 7 : 9, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);

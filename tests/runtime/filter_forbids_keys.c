@@ -18,7 +18,8 @@ static void *work(void *key) {
 }
 
 int main(void) {
-  const int forbidden[] = {SYS_pkey_alloc, SYS_pkey_mprotect, SYS_pkey_free, SYS_mlock2, SYS_mlock, SYS_sigaltstack};
+  const int forbidden[] = {SYS_pkey_alloc, SYS_pkey_mprotect, SYS_pkey_free,
+                           SYS_mlock2,     SYS_mlock,         SYS_sigaltstack};
   filter(forbidden, 6, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
   uint8_t *key = new_key();
   pthread_t thread = 0;

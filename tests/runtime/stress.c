@@ -101,5 +101,6 @@ int main(void) {
   is_over = 1;
   for (int i = 0; i < THREADS; i++)
     CHECK(pthread_join(workers[i], NULL) == 0);
-  CHECK(pthread_join(watcher, NULL) == 0 && looks > 0 && allocated >= scaled(BLOCKS) / THREADS / ROUNDS * THREADS * ROUNDS);
+  CHECK(pthread_join(watcher, NULL) == 0 && looks > 0 &&
+        allocated >= scaled(BLOCKS) / THREADS / ROUNDS * THREADS * ROUNDS);
 }

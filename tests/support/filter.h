@@ -10,7 +10,8 @@
 #include "misuse.h"
 
 static inline void filter(const int *calls, int count, unsigned listed, unsigned others) {
-  struct sock_filter code[64] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+  struct sock_filter code[64] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
   for (int i = 0; i < count; i++)
     code[1 + i] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, calls[i], count - i, 0);
   code[count + 1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, others);

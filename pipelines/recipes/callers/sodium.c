@@ -9,7 +9,8 @@ int main(int argc, char **argv) {
   struct {
     unsigned char public_key[crypto_scalarmult_BYTES], box[sizeof text + crypto_secretbox_MACBYTES];
   } output;
-  if (argc != 2 || sodium_init() < 0 || read(open(argv[1], O_RDONLY), key, sizeof key) != sizeof key)
+  if (argc != 2 || sodium_init() < 0 ||
+      read(open(argv[1], O_RDONLY), key, sizeof key) != sizeof key)
     return 1;
   crypto_scalarmult_base(output.public_key, key);
   crypto_secretbox_easy(output.box, text, sizeof text, nonce, key);

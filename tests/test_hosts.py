@@ -1,0 +1,54 @@
+"""Programs that load hardened libraries with `dlopen`, and `keymoat run`."""
+
+import shutil
+
+import pytest
+
+from support.machines import Native
+from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, refusal, run
+
+pytestmark = pytest.mark.xdist_group("hosts")
+
+LIBRARY = TESTS / "library"
+ADVICE = "`keymoat run --`"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, outside):
+    folder = tmp_path_factory.mktemp("hosts")
+    shared = ["-O2", "-shared", "-fPIC"]
+    for compiler, name in (PLAIN_CC, "plain.so"), (KEYMOAT_CC, "first.so"):
+        run(compiler, *shared, LIBRARY / "keeper.c", *outside(compiler), "-o", folder / name)
+    shutil.copy(folder / "first.so", folder / "second.so")
+    run(PLAIN_CC, *shared, LIBRARY / "plugin.cpp", "-lstdc++", "-o", folder / "plugin.so")
+    host = ["-O2", f"-I{SUPPORT}", LIBRARY / "host.c"]
+    run(PLAIN_CC, *host, "-o", folder / "host")
+    run(KEYMOAT_CC, *host, "-DHARDENED", "-o", folder / "hardened_host")
+    return folder
+
+
+def test_the_plain_library_leaks(folder):
+    assert Native().run(["./host", "two", "./plain.so", "./plain.so"], folder).returncode == 9
+
+
+@pytest.mark.parametrize("host", ["./host", "./hardened_host"])
+@pytest.mark.parametrize(("scene", "other"), [("two", "./second.so"), ("exception", "./plugin.so")])
+def test_a_host_needs_no_help(folder, machine, host, scene, other):
+    done = machine.run([host, scene, "./first.so", other], folder)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("scene", ["late_handler", "free"])
+def test_the_runtime_says_when_it_must_be_preloaded(folder, with_keys, scene):
+    command = ["./host", scene, "./first.so", "./plugin.so"]
+    done = with_keys.run(command, folder)
+    assert done.returncode == 139
+    assert ADVICE in done.stderr
+    done = with_keys.run([KEYMOAT, "run", "--", *command], folder)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_run_passes_on_arguments_and_status_and_names_a_missing_program():
+    done = run(KEYMOAT, "run", "sh", "-c", 'echo "$1"; exit 5', "sh", "--help", check=False)
+    assert (done.returncode, done.stdout) == (5, "--help\n")
+    assert refusal(KEYMOAT, "run", "./gone") == "./gone: error: No such file or directory"
