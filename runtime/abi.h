@@ -78,6 +78,12 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
 int __keymoat_munmap(void *start, size_t size);
 int __keymoat_mprotect(void *start, size_t size, int permissions);
 
+// For a `jmp_buf` or a `ucontext_t` in protected memory.
+int __keymoat_setjmp(void *place);
+int __keymoat_bsd_setjmp(void *place);
+int __keymoat_sigsetjmp(void *place, int saves_mask);
+int __keymoat_getcontext(void *context);
+
 // These are called inside a gate.
 char *__keymoat_strdup(const char *text);
 char *__keymoat_strndup(const char *text, size_t most);

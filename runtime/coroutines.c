@@ -118,9 +118,11 @@ static void our_makecontext(ucontext_t *context, void (*function)(void), int arg
   for (int i = 0; i < arguments; i++)
     a[i] = va_arg(more, greg_t);
   va_end(more);
-  if (keymoat_pages_are_protected(context->uc_stack.ss_sp)) {
+  if (keymoat_pages_are_protected(context->uc_stack.ss_sp) ||
+      keymoat_pages_are_protected(context->uc_link)) {
     errno = EINVAL;
-    keymoat_die("a coroutine's stack cannot be in a secret buffer; allocate it apart");
+    keymoat_die(
+        "a coroutine's stack or uc_link shares its buffer with a secret; allocate it apart");
   }
   add(context->uc_stack.ss_sp, context->uc_stack.ss_size);
   NEXT(makecontext)(context, function, arguments, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7],

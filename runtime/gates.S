@@ -1,28 +1,14 @@
 // The gates. A signal may arrive between any two instructions here, so at each of them: the key is
 // open whenever rsp is on the protected stack, and no register holds a secret when it is not.
 
+#include "function.inc"
 #include "layout.h"
-
-#include <sys/syscall.h>
 
 #define STACKS(field) STACKS_##field(%rbx)
 #define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
 #define KEY_BITS keymoat_settings + SETTINGS_KEY_BITS(%rip)
 #define OTHER_BITS keymoat_settings + SETTINGS_OTHER_BITS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
-
-.macro function name
-  .globl \name
-  .type \name, @function
-  .p2align 6
-\name:
-  .cfi_startproc
-.endm
-
-.macro end name
-  .cfi_endproc
-  .size \name, . - \name
-.endm
 
 // Leaves the thread's stacks in rcx, and sets the carry flag if rsp is on the protected one.
 .macro test_stack
@@ -259,45 +245,6 @@ function keymoat_signal_entry
   mov %r8, %rdx
   jmp keymoat_on_signal
 end keymoat_signal_entry
-
-  .text
-
-  .hidden keymoat_return_from_signal
-function keymoat_return_from_signal
-  mov %rdi, %rsp
-  mov $SYS_rt_sigreturn, %eax
-  syscall
-end keymoat_return_from_signal
-
-  .hidden keymoat_call_on_stack
-function keymoat_call_on_stack
-  push %rbp
-  .cfi_def_cfa_offset 16
-  .cfi_offset %rbp, -16
-  mov %rsp, %rbp
-  .cfi_def_cfa_register %rbp
-  and $-16, %rdx
-  mov %rdx, %rsp
-  mov %rdi, %rax
-  mov %rsi, %rdi
-  call *%rax
-  leave
-  .cfi_def_cfa %rsp, 8
-  ret
-end keymoat_call_on_stack
-
-  .hidden keymoat_system_call
-function keymoat_system_call
-  mov %rdi, %rax
-  mov %rsi, %rdi
-  mov %rdx, %rsi
-  mov %rcx, %rdx
-  mov %r8, %r10
-  mov %r9, %r8
-  mov 8(%rsp), %r9
-  syscall
-  ret
-end keymoat_system_call
 
   .section .data.rel.ro, "aw"
   .quad 0, 0

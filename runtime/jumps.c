@@ -21,14 +21,28 @@ REPLACE(exit, our_exit);
 REPLACE(quick_exit, our_quick_exit);
 REPLACE(fork, our_fork);
 
-// glibc hides the stack pointer with a rotation and the thread's pointer guard.
-static const char *target_of(const struct __jmp_buf_tag *place) {
-  enum { STACK_POINTER = 6, ROTATION = 17 };
+// glibc hides these two with a rotation and the thread's pointer guard.
+enum { STACK_POINTER = 6, RETURN_ADDRESS = 7, ROTATION = 17 };
+
+static uintptr_t pointer_guard(void) {
   uintptr_t guard = 0;
   __asm__("mov %%fs:0x30, %0" : "=r"(guard));
-  const uintptr_t hidden = place->__jmpbuf[STACK_POINTER];
-  return (const char *)(__builtin_rotateright64(hidden, ROTATION) ^
-                        guard); // NOLINT(performance-no-int-to-ptr)
+  return guard;
+}
+
+static const char *target_of(const struct __jmp_buf_tag *place) {
+  const uintptr_t target =
+      __builtin_rotateright64(place->__jmpbuf[STACK_POINTER], ROTATION) ^ pointer_guard();
+  return (const char *)target; // NOLINT(performance-no-int-to-ptr)
+}
+
+// A cleanup handler's buffer ends where the mask would start.
+void keymoat_store_jump(void *to, struct __jmp_buf_tag *record, uintptr_t stack, uintptr_t code) {
+  record->__jmpbuf[STACK_POINTER] = (long)__builtin_rotateleft64(stack ^ pointer_guard(), ROTATION);
+  record->__jmpbuf[RETURN_ADDRESS] = (long)__builtin_rotateleft64(code ^ pointer_guard(), ROTATION);
+  keymoat_copy(to, record,
+               offsetof(struct __jmp_buf_tag, __saved_mask) +
+                   (record->__mask_was_saved ? sizeof(uint64_t) : 0));
 }
 
 struct jump {
@@ -67,21 +81,52 @@ DEFINE_LONGJMP(_longjmp, our_bsd_longjmp)
 DEFINE_LONGJMP(siglongjmp, our_siglongjmp)
 DEFINE_LONGJMP(__longjmp_chk, our_checked_longjmp)
 
+// Saving a context leaves its link and its stack as they are.
+static void store_registers(ucontext_t *to, ucontext_t *record) {
+  const size_t start = offsetof(ucontext_t, uc_mcontext);
+  record->uc_mcontext.fpregs = &to->__fpregs_mem;
+  keymoat_copy((char *)to + start, (char *)record + start, sizeof *to - start);
+}
+
+void keymoat_store_context(ucontext_t *to, ucontext_t *record, greg_t stack, greg_t code) {
+  record->uc_mcontext.gregs[REG_RSP] = stack;
+  record->uc_mcontext.gregs[REG_RIP] = code;
+  store_registers(to, record);
+}
+
 struct switching {
   ucontext_t *from;
   const ucontext_t *to;
   int result;
 };
 
-static uint32_t switch_closed(void *block) {
-  struct switching *wish = block;
-  if (keymoat_pages_are_protected(wish->from) || keymoat_pages_are_protected(wish->to) ||
-      keymoat_pages_are_protected(pointer_in(wish->to, REG_RSP))) {
-    keymoat_say("cannot switch with a context that lies, or was saved, inside a gate; ",
-                "keep ucontext_t apart from secrets and off the protected stack", NULL);
+static int switch_to(ucontext_t *from, const ucontext_t *to) {
+  if (keymoat_pages_are_protected(pointer_in(to, REG_RSP))) {
+    keymoat_say("cannot switch to a context that was saved inside a gate", NULL);
     abort();
   }
-  wish->result = wish->from ? NEXT(swapcontext)(wish->from, wish->to) : NEXT(setcontext)(wish->to);
+  return from ? NEXT(swapcontext)(from, to) : NEXT(setcontext)(to);
+}
+
+// glibc can only use contexts in ordinary memory.
+__attribute__((noinline)) static int switch_by_copies(ucontext_t *from, const ucontext_t *to) {
+  ucontext_t here, there;
+  volatile bool is_back = false;
+  keymoat_copy(&there, to, sizeof there);
+  there.uc_mcontext.fpregs = &there.__fpregs_mem;
+  if (from && getcontext(&here) == 0 && !is_back)
+    store_registers(from, &here);
+  if (is_back)
+    return 0;
+  is_back = true;
+  return switch_to(NULL, &there);
+}
+
+static uint32_t switch_closed(void *block) {
+  struct switching *wish = block;
+  const bool is_protected =
+      keymoat_pages_are_protected(wish->from) || keymoat_pages_are_protected(wish->to);
+  wish->result = (is_protected ? switch_by_copies : switch_to)(wish->from, wish->to);
   return 0;
 }
 

@@ -84,7 +84,7 @@ struct replacement {
 
 // The same, and takes it over where libc is found first. NEXT(name) is then libc's.
 #define REPLACE(name, ours)                                                                        \
-  static __typeof__(name) ours;                                                                    \
+  static __typeof__(name)(ours);                                                                   \
   __attribute__((used, retain, section("keymoat_replacements"))) static struct replacement         \
       replacement_##name = {#name, (void *)(ours), NULL};                                          \
   EXPORT_AS(name, ours)
@@ -264,7 +264,7 @@ void keymoat_log_access(const char *operation, const void *address, const uconte
 // True if `signal` is `keymoat audit` asking for a system call to be tried again.
 bool keymoat_retry_system_call(const struct signal *signal);
 
-// gates.S
+// gates.S and frames.S
 
 uint32_t keymoat_switch_stacks(keymoat_body *body, void *block, uint32_t label,
                                struct stacks *stacks);

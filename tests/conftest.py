@@ -10,6 +10,15 @@ for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL":
     os.environ.pop(name, None)
 
 
+def pytest_collection_modifyitems(items):
+    """Without protection keys, `make test` leaves the slowest cases in QEMU to `make test-full`."""
+    if has_protection_keys() or os.environ.get("KEYMOAT_TEST_QEMU"):
+        return
+    for item in items:
+        if item.get_closest_marker("slow_in_qemu") and "pkey" in item.name:
+            item.add_marker(pytest.mark.skip(reason="slow in QEMU; `make test-full` runs it"))
+
+
 @pytest.fixture(scope="session")
 def with_keys(tmp_path_factory):
     """A machine whose CPU has protection keys."""

@@ -30,10 +30,13 @@ def built(tmp_path_factory, probe):
     ("source", "level"),
     [
         pytest.param(
-            source, level, id=source.stem + level, marks=pytest.mark.xdist_group(source.stem)
+            source,
+            level,
+            id=source.stem + level,
+            marks=[pytest.mark.xdist_group(source.stem), *marks],
         )
         for source in programs("leaks")
-        for level in ("-O0", "-O2")
+        for level, marks in (("-O0", [pytest.mark.slow_in_qemu]), ("-O2", []))
     ],
     scope="module",
 )

@@ -63,6 +63,7 @@ def test_a_truncated_file_is_refused(size, tmp_path):
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.slow_in_qemu
 def test_control_flow_integrity_works_with_hardening(level, machine, probe, tmp_path):
     flags = [level, "-flto", "-fvisibility=hidden", "-fsanitize=cfi"]
     source = TESTS / "checks" / "wrong_target.c"

@@ -47,6 +47,7 @@ def test_it_names_each_place_where_a_plain_build_leaks(build, tmp_path):
     assert re.search(r"32 bytes at 0x\w+: a copy of the key", done.stdout)
 
 
+@pytest.mark.slow_in_qemu
 def test_a_hardened_build_passes_at_every_kind_of_point(build, machine, tmp_path):
     points = ["--at=exit", "--at=function:derive", "--at=return:main", "--at=syscall:write"]
     done = machine.run([KEYMOAT, "verify", *points, build("seal", KEYMOAT_CC), "{key}"], tmp_path)
@@ -54,6 +55,7 @@ def test_a_hardened_build_passes_at_every_kind_of_point(build, machine, tmp_path
     assert done.stdout.endswith("passed: no leak (4 keys, 8 runs, 4 stops)\n")
 
 
+@pytest.mark.slow_in_qemu
 def test_it_finds_one_public_tag_too_many(build, machine, tmp_path):
     program = build("seal", KEYMOAT_CC, "-DONE_TAG_TOO_MANY")
     done = machine.run([KEYMOAT, "verify", "--", program, "{key}"], tmp_path)
