@@ -81,7 +81,7 @@ lint: build build/venv/develop.done
 	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/*)
 	clang-format-19 --dry-run --Werror $(C_FILES)
 	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
-	cargo clippy $(CARGO) --features=translate -- -D warnings
+	cargo clippy $(CARGO) --features=translate,solve --lib --bin=translate -- -D warnings
 	printf '%s\n' $(filter extractor/% instrumenter/% runtime/%,$(filter-out %.h,$(C_FILES))) | \
 	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
 	clang-tidy-19 --quiet $(SELF_CONTAINED) -- -fno-caret-diagnostics \

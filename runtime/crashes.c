@@ -36,25 +36,28 @@ void keymoat_yield_to_crash(void) {
 }
 
 // `pthread_kill` refuses glibc's own signals, which are the ones that no program blocks.
-static void interrupt(pthread_t thread) {
+static bool interrupt(pthread_t thread) {
   enum { CLOCK_KIND_BITS = 3 };
   clockid_t clock = 0;
-  if (pthread_getcpuclockid(thread, &clock) == 0)
-    tgkill(getpid(), ~clock >> CLOCK_KIND_BITS, SIGNAL_SET_ID);
+  return pthread_getcpuclockid(thread, &clock) == 0 &&
+         tgkill(getpid(), ~clock >> CLOCK_KIND_BITS, SIGNAL_SET_ID) == 0;
 }
 
-static size_t for_other_threads(void (*action)(pthread_t)) {
+static size_t for_other_threads(bool (*action)(pthread_t)) {
   size_t count = 0;
   for (size_t i = 0; i < keymoat_thread_limit; i++) {
     const pthread_t thread = keymoat_threads[i];
-    if (thread && thread != pthread_self() && ++count && action)
-      action(thread);
+    count += thread && thread != pthread_self() && (!action || action(thread));
   }
   return count;
 }
 
 static void stop_other_threads(void) {
-  for_other_threads(interrupt);
+  // The child of a `vfork` sees its parent's threads, and must leave them as they are.
+  if (!for_other_threads(interrupt)) {
+    crashing = 0;
+    return;
+  }
   for (int waited = 0; for_other_threads(NULL); waited++) {
     if (waited == PATIENCE_MILLISECONDS) {
       keymoat_say("a thread may still be in a gate, so there is no core file", NULL);

@@ -155,6 +155,7 @@ void keymoat_start_pages(void) {
   keymoat_settings.keyed_page = map_and_claim(PAGE);
   if (!keymoat_settings.keyed_page)
     keymoat_die("cannot protect memory");
+  // jemalloc takes this lock while it holds its own, so its handlers must be registered later.
   if ((errno = pthread_atfork(keymoat_lock, keymoat_unlock, in_child)))
     keymoat_die("cannot watch for forks");
 }

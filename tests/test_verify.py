@@ -174,6 +174,7 @@ def test_hex_is_read_as_people_save_it(saved):
         ("--at=function:nowhere -- true {key}", "misspelt, inlined or stripped"),
         ("--key=plain -- true {key}", "at least twice"),
         ("--secret=plain -- true", "plain: error: this secret is too plain"),
+        ("--secret=wide -- true", "wide: error: this is UTF-16 text"),
         ("--secret=broken -- true", "broken: error: this PEM file has no private key"),
         ("--allow=plain -- true {key}", "plain:1: error: not valid TOML"),
         ("--draft-allow=plain -- true {key}", "plain: error: this file exists"),
@@ -184,6 +185,7 @@ def test_hex_is_read_as_people_save_it(saved):
 def test_a_bad_request(arguments, cause, tmp_path):
     (tmp_path / "plain").write_text("aaaaaaaaaaaaaaaaz")
     (tmp_path / "fine").write_text("correct horse")
+    (tmp_path / "wide").write_text("correct horse", encoding="utf-16")
     (tmp_path / "broken").write_text("-----BEGIN CERTIFICATE-----\n")
     [line] = refusal(KEYMOAT, "verify", *arguments.split(), cwd=tmp_path).splitlines()
     assert cause in line

@@ -93,7 +93,12 @@ fn write(path: &Path, content: &str) {
 }
 
 fn read_row(line: &str, columns: &[Type], words: &mut Words) -> Option<()> {
-    let mut fields = line.split('\t');
+    // Fields are a few bytes long, for which a plain loop beats `split`.
+    let mut start = 0;
+    let mut fields = line.as_bytes().split(|byte| *byte == b'\t').map(|field| {
+        start += field.len() + 1;
+        &line[start - field.len() - 1..start - 1]
+    });
     words.clear();
     for column in columns {
         words.push(match column {
@@ -143,7 +148,7 @@ impl Files {
         for row in rows {
             for (index, (value, of)) in row.words().zip(columns).enumerate() {
                 content += if index == 0 { "" } else { "\t" };
-                content += &print(value, *of, compounds);
+                print(&mut content, value, *of, compounds);
             }
             content += if columns.is_empty() { "()\n" } else { "\n" };
         }

@@ -1,6 +1,8 @@
-//! What a translated program needs at run time: values, indices, and relations on disk.
+//! What a translated program needs at run time: values, indices, memory, and relations on disk.
 
 pub mod files;
 #[cfg(feature = "solve")]
 pub mod index;
+#[cfg(feature = "solve")]
+pub mod pages;
 pub mod values;

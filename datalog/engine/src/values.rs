@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use std::cell::RefCell;
+use std::fmt::Write;
 
 /// The most words that a record has. A branch of an algebraic type spends one on its number.
 pub const RECORD_WORDS: usize = 5;
@@ -48,22 +49,30 @@ pub enum Compound {
     Branches(&'static [(&'static str, &'static [Type])]),
 }
 
+fn print_list(out: &mut String, ends: [&str; 2], words: &[i32], types: &[Type], all: &[Compound]) {
+    for (index, (word, of)) in words.iter().zip(types).enumerate() {
+        *out += if index == 0 { ends[0] } else { ", " };
+        print(out, *word, *of, all);
+    }
+    *out += if types.is_empty() { "" } else { ends[1] };
+}
+
 /// Prints a value the way that Soufflé does.
-pub fn print(value: i32, of: Type, compounds: &[Compound]) -> String {
-    let list = |words: &[i32], types: &[Type]| {
-        let fields = words.iter().zip(types).map(|(word, of)| print(*word, *of, compounds));
-        fields.collect::<Vec<_>>().join(", ")
-    };
+pub fn print(out: &mut String, value: i32, of: Type, compounds: &[Compound]) {
     match of {
-        Type::Number => value.to_string(),
-        Type::Symbol => text(value),
+        Type::Number => write!(out, "{value}").expect("a string takes any text"),
+        Type::Symbol => SYMBOLS.with_borrow(|symbols| *out += &symbols[value as usize]),
         Type::Compound(index) => match (unpack(value), &compounds[index]) {
-            (None, _) => "nil".into(),
-            (Some(words), Compound::Record(types)) => format!("[{}]", list(&words, types)),
-            (Some(words), Compound::Branches(branches)) => match branches[words[0] as usize] {
-                (name, []) => format!("${name}"),
-                (name, types) => format!("${name}({})", list(&words[1..], types)),
-            },
+            (None, _) => *out += "nil",
+            (Some(_), Compound::Record([])) => *out += "[]",
+            (Some(words), Compound::Record(types)) => {
+                print_list(out, ["[", "]"], &words, types, compounds)
+            }
+            (Some(words), Compound::Branches(branches)) => {
+                let (name, types) = branches[words[0] as usize];
+                out.extend(["$", name]);
+                print_list(out, ["(", ")"], &words[1..], types, compounds)
+            }
         },
     }
 }

@@ -54,6 +54,8 @@ def _key_components(content: bytes, path: Path) -> Iterator[tuple[str, bytes]]:
 
 def secrets_in(content: bytes, name: str, path: Path) -> list[Secret]:
     """A PEM key stands for its private components, and hex digits for their bytes."""
+    if re.fullmatch(rb"\xff\xfe(.\0)+|\xfe\xff(\0.)+", content, re.DOTALL):
+        raise fail("this is UTF-16 text; save it as UTF-8", path)
     if b"-----BEGIN " in content:
         return [Secret(f"{part} of {name}", data) for part, data in _key_components(content, path)]
     text = content.removeprefix(b"\xef\xbb\xbf").strip()

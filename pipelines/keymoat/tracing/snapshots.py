@@ -90,7 +90,7 @@ def take(process: Process, threads: Sequence[int]) -> Snapshot:
     skips_protected = snapshot.in_gate and not has_keys
     total = 0
     for mapping in snapshot.mappings:
-        is_open = mapping.rights.startswith("r") and mapping.key in open_keys
+        is_open = not mapping.rights.startswith("--") and mapping.key in open_keys
         if (
             is_open
             and not (skips_protected and mapping.is_left_out_of_cores)

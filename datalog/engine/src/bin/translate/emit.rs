@@ -89,6 +89,7 @@ ascent::ascent! {{
 struct Program;
 {declarations}{rules}}}
 pub fn main() {{
+keymoat_engine::pages::fault_in_ahead();
 let symbols: &[&str] = &{symbols:?};
 for text in symbols {{ symbol(text); }}
 let compounds: &[keymoat_engine::values::Compound] = &[{compounds}];
