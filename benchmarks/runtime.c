@@ -5,7 +5,7 @@
 
 #include "abi.h"
 
-enum { SAMPLES = 301, REPEATS = 10000, BLOCK_SIZE = 64 };
+enum { SAMPLES = 5001, REPEATS = 10000, BLOCK_SIZE = 64 };
 
 static uint32_t nothing(void *unused) { return 0; }
 

@@ -35,13 +35,14 @@ def main() -> None:
     if "ospke" not in Path("/proc/cpuinfo").read_text(encoding="utf-8").split():
         sys.exit("this CPU has no protection keys, so there is nothing to time")
     samples = measure()
-    print("| Operation | ns | Baseline, ns | Ratio | Middle half of the ratios |")
+    print("| Operation | ns | Baseline, ns | Median ratio | Ratio of the fastest twentieths |")
     print("|---|---|---|---|---|")
     for title, name, baseline in ROWS:
-        ratios = [a / b for a, b in zip(samples[name], samples[baseline], strict=True)]
-        low, middle, high = statistics.quantiles(ratios)
-        times = (f"{statistics.median(samples[each]):.1f}" for each in (name, baseline))
-        print(f"| {title} | {' | '.join(times)} | {middle:.2f} | {low:.2f} to {high:.2f} |")
+        ours, theirs = samples[name], samples[baseline]
+        middle = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
+        fastest = statistics.quantiles(ours, n=20)[0] / statistics.quantiles(theirs, n=20)[0]
+        times = f"{statistics.median(ours):.1f} | {statistics.median(theirs):.1f}"
+        print(f"| {title} | {times} | {middle:.2f} | {fastest:.2f} |")
 
 
 if __name__ == "__main__":

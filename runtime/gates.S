@@ -19,17 +19,19 @@
   cmp STACKS_SIZE(%rcx), %rax
 .endm
 
-// These use no stack, and change only rax, rcx and rdx.
-.macro open_key
+// These use no stack, and change only rax, rcx and rdx. Other work can go between reading the rights
+// and writing them, where it costs least.
+.macro read_rights
   xor %ecx, %ecx
   rdpkru
+.endm
+
+.macro write_open
   and OTHER_BITS, %eax
   wrpkru
 .endm
 
-.macro close_key
-  xor %ecx, %ecx
-  rdpkru
+.macro write_closed
   or KEY_BITS, %eax
   wrpkru
 .endm
@@ -51,7 +53,7 @@
 // The zeroing idioms cost less than vzeroall, which misses zmm16 to zmm31 and the mask registers
 // anyway. glibc's memmove uses those.
 .macro clear_scratch_registers
-  .irp register, eax, ecx, edx, esi, edi, r8d, r9d, r10d
+  .irp register, esi, edi, r8d, r9d, r10d
   xor %\register, %\register
   .endr
   .irp number, 0, 1, 2, 3, 4, 5, 6, 7
@@ -135,26 +137,31 @@ clear_avx512_registers:
 // rax has what r12 had: the protected top, which a jump inside the gate may have left lower.
 .macro come_out when
   mov %rax, STACKS(PROTECTED_TOP)
+  xor %ecx, %ecx
+  xor %edx, %edx
+  \when rdpkru
   clear_scratch_registers
   lea -24(%rbp), %rsp
-  \when close_key
+  \when write_closed
   pop STACKS(ORDINARY_TOP)
 .endm
 
 // rcx has the stacks.
 .macro gate name, when
   .cfi_personality PERSONALITY_ENCODING, keymoat_personality
+  mov %rcx, %r8
+  \when read_rights
   save_registers rbx, r12
-  mov %rcx, %rbx
-  mov STACKS(ORDINARY_TOP), %rax
-  push %rax
-  lea -8(%rsp), %rdx  // Aligned for the calls of the reverse gate.
-  mov %rdx, STACKS(ORDINARY_TOP)
-  test %rax, %rax
-  cmovnz STACKS(FIRST_GATE), %rdx
-  mov %rdx, STACKS(FIRST_GATE)
+  mov %r8, %rbx
+  mov STACKS(ORDINARY_TOP), %r8
+  push %r8
+  lea -8(%rsp), %r9  // Aligned for the calls of the reverse gate.
+  mov %r9, STACKS(ORDINARY_TOP)
+  test %r8, %r8
+  cmovnz STACKS(FIRST_GATE), %r9
+  mov %r9, STACKS(FIRST_GATE)
   mov STACKS(PROTECTED_TOP), %r12
-  \when open_key
+  \when write_open
   mov %r12, %rsp
   mov %rdi, %rax
   mov %rsi, %rdi
@@ -189,7 +196,8 @@ end keymoat_switch_stacks
   mov keymoat_thread@gottpoff(%rip), %rcx
   mov %rbx, %fs:THREAD_STACKS(%rcx)
   without_keys keymoat_hold_open
-  with_keys open_key
+  with_keys read_rights
+  with_keys write_open
   lea -48(%rbp), %rsp
   .cfi_def_cfa %rbp, 16
   .cfi_restore %rip
@@ -213,8 +221,9 @@ function __keymoat_leave
   mov %rsi, %r13
   push STACKS(PROTECTED_TOP)
   mov %rsp, STACKS(PROTECTED_TOP)
-  xor %r14d, %r14d
-  xor %r15d, %r15d
+  .irp register, eax, ecx, edx, r14d, r15d
+  xor %\register, %\register
+  .endr
   clear_scratch_registers
   mov STACKS(ORDINARY_TOP), %rsp
   .cfi_def_cfa %rsp, 8  // An unwinder must stop here: the frames above are closed to it.
@@ -222,7 +231,8 @@ function __keymoat_leave
   .irp register, rbp, rbx, r12, r13, r14, r15
   .cfi_undefined %\register
   .endr
-  with_keys close_key
+  with_keys read_rights
+  with_keys write_closed
   without_keys keymoat_let_close
   mov %r13, %rdi
   call *%r12
@@ -241,7 +251,8 @@ function keymoat_signal_entry
   cmpl $0, KEY_BITS
   je keymoat_on_signal
   mov %rdx, %r8
-  open_key
+  read_rights
+  write_open
   mov %r8, %rdx
   jmp keymoat_on_signal
 end keymoat_signal_entry

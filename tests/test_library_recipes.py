@@ -1,6 +1,7 @@
 """The recipes of libsodium and libhydrogen. Each runs its library's own tests, hardened."""
 
 import functools
+import json
 
 import pytest
 
@@ -62,8 +63,14 @@ def test_the_engines_agree_on_it(hardened, name, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("sodium")
-def test_libsodiums_archive_links_into_a_whole_program(hardened, machine, probe, tmp_path):
+@pytest.mark.parametrize(("flags", "most"), [([], 500), (["-DONLY_SECRETSTREAM"], 120)])
+def test_libsodiums_archive_links_into_a_whole_program(
+    hardened, flags, most, machine, probe, tmp_path
+):
     prefix = hardened("sodium") / "hardened"
-    whole = ["-O2", f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
+    whole = ["-O2", *flags, f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
     builds = [(PLAIN_CC, shared(hardened("sodium") / "plain", "sodium")), (KEYMOAT_CC, whole)]
     leaks.compare(TESTS / "callers" / "secretstream.c", builds, machine, probe, tmp_path)
+    assert (
+        json.loads((tmp_path / "b.keymoat/summary.json").read_text())["crypto_operations"] <= most
+    )

@@ -7,9 +7,15 @@ int main(int argc, char **argv) {
   crypto_secretstream_xchacha20poly1305_state state;
   uint8_t header[crypto_secretstream_xchacha20poly1305_HEADERBYTES];
   uint8_t plaintext[TEXT_SIZE], sealed[TEXT_SIZE + crypto_secretstream_xchacha20poly1305_ABYTES];
+#ifdef ONLY_SECRETSTREAM
+#define sodium_mprotect_readonly(key)
+#define sodium_free(key)
+  uint8_t key[KEY_SIZE];
+#else
   if (sodium_init() < 0)
     return 4;
   uint8_t *key = sodium_malloc(KEY_SIZE);
+#endif
 #pragma tainter cryptotag(key)
 #pragma tainter mxortag(plaintext)
 #pragma tainter publictag(plaintext)
