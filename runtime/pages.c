@@ -19,13 +19,14 @@ static size_t span_count, holders;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t mask_before_lock;
 
-void keymoat_lock(void) {
+// No signal handler runs while the lock is held.
+static void lock_pages(void) {
   const uint64_t before = keymoat_set_mask(UINT64_MAX);
   pthread_mutex_lock(&mutex);
   mask_before_lock = before;
 }
 
-void keymoat_unlock(void) {
+static void unlock_pages(void) {
   const uint64_t before = mask_before_lock;
   pthread_mutex_unlock(&mutex);
   keymoat_set_mask(before);
@@ -113,7 +114,7 @@ char *keymoat_new_pages(size_t size) {
 bool keymoat_use_pages(void *start, size_t size, int permissions) {
   const struct span span = {start, (char *)start + round_up(size, PAGE), permissions};
   const int saved_errno = errno;
-  keymoat_lock();
+  lock_pages();
   errno = ENOMEM;
   const bool done = span_count + 2 < MOST_SPANS && apply(span) == 0 &&
                     keymoat_map_pages(span.start, span.end, true);
@@ -122,18 +123,18 @@ bool keymoat_use_pages(void *start, size_t size, int permissions) {
     record(span);
     errno = saved_errno;
   }
-  keymoat_unlock();
+  unlock_pages();
   return done;
 }
 
 static void hold(bool is_open) {
   if (keymoat_thread.holds_open == is_open)
     return;
-  keymoat_lock();
+  lock_pages();
   keymoat_thread.holds_open = is_open;
   if (is_open ? holders++ == 0 : --holders == 0)
     apply_all();
-  keymoat_unlock();
+  unlock_pages();
 }
 
 void keymoat_hold_open(void) { hold(true); }
@@ -148,7 +149,7 @@ static void in_child(void) {
   for (size_t i = 0; i < span_count; i++)
     keep_out_of_swap(spans[i]);
   errno = saved_errno;
-  keymoat_unlock();
+  unlock_pages();
 }
 
 void keymoat_start_pages(void) {
@@ -156,7 +157,7 @@ void keymoat_start_pages(void) {
   if (!keymoat_settings.keyed_page)
     keymoat_die("cannot protect memory");
   // jemalloc takes this lock while it holds its own, so its handlers must be registered later.
-  if ((errno = pthread_atfork(keymoat_lock, keymoat_unlock, in_child)))
+  if ((errno = pthread_atfork(lock_pages, unlock_pages, in_child)))
     keymoat_die("cannot watch for forks");
 }
 
@@ -180,13 +181,13 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
 
 int __keymoat_munmap(void *start, size_t size) {
   const struct span span = {start, (char *)start + round_up(size, PAGE), PROT_NONE};
-  keymoat_lock();
+  lock_pages();
   const int result = munmap(start, size);
   if (result == 0) {
     cut_out(span);
     keymoat_map_pages(span.start, span.end, false);
   }
-  keymoat_unlock();
+  unlock_pages();
   return result;
 }
 

@@ -100,9 +100,6 @@ bool keymoat_pages_are_protected(const void *address);
 
 // pages.c
 
-// The runtime's one lock. No signal handler runs while it is held.
-void keymoat_lock(void);
-void keymoat_unlock(void);
 void keymoat_start_pages(void);
 // Puts mapped pages behind the key, and keeps them out of core dumps. They start inaccessible.
 bool keymoat_claim_pages(void *start, size_t size);
