@@ -142,7 +142,6 @@ def run_audit(command: Sequence[str]) -> tuple[Log, int]:
     """Waits for all that the command starts. Ctrl-C goes to those, and the log is kept."""
     tracer, log = Tracer(), Log()
     tracer.observers.append(log)
-    system_calls.numbers()
     with tracer.started(command, {}, fixed_addresses=False):
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:

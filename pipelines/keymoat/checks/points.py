@@ -149,7 +149,6 @@ def run(command: Command, *, with_allocations: bool = False) -> Run:
     tracer = Tracer()
     stopper = _Stopper(command, tracer, with_allocations=with_allocations)
     tracer.observers.append(RepeatedRandomness(command.seed))
-    system_calls.numbers()
     with command.stdin.open("rb") as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
         files = {0: stdin.fileno(), 1: stdout.fileno(), 2: stderr.fileno()}
         with tracer.started(command.words, files, fixed_addresses=True), _time_limit(command):

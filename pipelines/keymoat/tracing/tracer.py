@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from ..errors import fail
-from . import ptrace
+from . import ptrace, system_calls
 from .processes import Process, status_of
 from .ptrace import Event, Request, SystemCall
 
@@ -103,6 +103,8 @@ class Tracer:
         """`files` gives the command its standard descriptors. Nothing of it outlives the block."""
         if not shutil.which(command[0]):
             raise fail("there is no such program, or it is not executable", command[0])
+        # Reading the table runs the compiler, which must not hold up the command or use its time.
+        system_calls.numbers()
         go, ready = os.pipe()
         self._root = os.fork()
         if self._root == 0:
