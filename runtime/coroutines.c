@@ -80,10 +80,22 @@ static struct coroutine *insert(struct coroutine *new) {
   return ended;
 }
 
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static void lock_table(void) { pthread_mutex_lock(&mutex); }
+static void unlock_table(void) { pthread_mutex_unlock(&mutex); }
+
+// The pages' lock is taken under this one, so its handlers must be registered first.
+static void watch_for_forks(void) {
+  __keymoat_start();
+  if ((errno = pthread_atfork(lock_table, unlock_table, unlock_table)))
+    keymoat_die("cannot watch for forks");
+}
+
 static void add(const char *start, size_t size) {
-  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
   const uint64_t mask = keymoat_set_mask(UINT64_MAX);
-  pthread_mutex_lock(&mutex);
+  pthread_once(&once, watch_for_forks);
+  lock_table();
   if (count == capacity) {
     capacity = capacity ? 2 * capacity : FIRST_CAPACITY;
     struct coroutine **larger = (struct coroutine **)zeros(capacity, sizeof(void *));
@@ -101,7 +113,7 @@ static void add(const char *start, size_t size) {
     spares = ended;
   }
   keymoat_enters_slowly = true;
-  pthread_mutex_unlock(&mutex);
+  unlock_table();
   keymoat_set_mask(mask);
 }
 
