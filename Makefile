@@ -15,7 +15,8 @@ CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir
 C_FILES = $(shell find benchmarks examples extractor instrumenter pipelines runtime tests \
                        -name '*.[ch]' -o -name '*.cpp')
 # The callers of libraries need headers that only their recipes download.
-SELF_CONTAINED = $(filter-out tests/callers/%,$(filter benchmarks/%.c examples/%.c tests/%.c,$(C_FILES)))
+SELF_CONTAINED = $(filter-out tests/callers/% examples/heartbleed/%, \
+                   $(filter benchmarks/%.c examples/%.c tests/%.c,$(C_FILES)))
 
 # The shell reads the user's values from the environment, so that they stay text.
 $(foreach name,TARGET SOURCE ENGINE AUDIT,$(eval override export $(name) := $$(value $(name))))
@@ -78,7 +79,7 @@ lint: build build/venv/develop.done
 	$(VENV)/ruff check --quiet
 	$(VENV)/ruff format --quiet --check
 	$(VENV)/python -m mypy
-	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/*)
+	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/* examples/*/*)
 	clang-format-19 --dry-run --Werror $(C_FILES)
 	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
 	cargo clippy $(CARGO) --features=translate,solve --lib --bin=translate -- -D warnings

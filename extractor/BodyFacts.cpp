@@ -71,9 +71,12 @@ public:
       Out.add(schema::DirectCall{Call, Out.Ids[*Callee]});
     else
       Out.add(schema::IndirectCall{Call, id(*Callee)});
-    for (const Use &Argument : I.args())
+    for (const Use &Argument : I.args()) {
       if (I.isByValArgument(Argument.getOperandNo()))
         Out.add(schema::ByValueArgument{Call, Argument.getOperandNo()});
+      if (goesThroughPointer(I) && Argument->getType()->isPointerTy() && !id(*Argument))
+        Out.add(schema::NullArgument{Call, Argument.getOperandNo()});
+    }
     return describeOperands(I, I.args());
   }
 
@@ -182,6 +185,19 @@ void describeDominance(Function &F, const DominatorTree &Dominators, const LoopI
   }
 }
 
+void describeCase(Instruction &Call, const DominatorTree &Dominators, Facts &Out) {
+  for (const DomTreeNode *Node = Dominators.getNode(Call.getParent()); Node;
+       Node = Node->getIDom()) {
+    BasicBlock *Before = Node->getBlock()->getSinglePredecessor();
+    if (auto *Switch = Before ? dyn_cast<SwitchInst>(Before->getTerminator()) : nullptr) {
+      const ConstantInt *Case = Switch->findCaseDest(Node->getBlock());
+      if (Case && Case->getValue().ult(NoBound))
+        Out.add(schema::UnderCase{Out.Ids[Call], bounded(Case->getZExtValue())});
+      return;
+    }
+  }
+}
+
 } // namespace
 
 Error describeBody(Function &F, Id Unit, Facts &Out) {
@@ -210,6 +226,8 @@ Error describeBody(Function &F, Id Unit, Facts &Out) {
     Out.add(schema::Instruction{Number, Owner, I.getOpcodeName(),
                                 LoopId(Loops.getLoopFor(I.getParent()))});
     describeWidth(*I.getType(), Number, Out);
+    if (isa<CallBase>(I) && I.getType()->isPointerTy())
+      describeCase(I, Dominators, Out);
     if (I.isTerminator())
       Out.add(schema::InstructionTrait{Number, "terminator"});
     if (isa<PHINode>(I) && Loops.isLoopHeader(I.getParent()))

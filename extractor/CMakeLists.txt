@@ -17,7 +17,8 @@ target_link_libraries(ir PUBLIC llvm LLVM)
 add_executable(keymoat-prepare Prepare.cpp Envelope.cpp)
 target_link_libraries(keymoat-prepare ir)
 
-add_executable(keymoat-extract Extract.cpp BodyFacts.cpp GlobalFacts.cpp SourceFacts.cpp)
+add_executable(keymoat-extract
+  Extract.cpp BodyFacts.cpp GlobalFacts.cpp MemberFacts.cpp SourceFacts.cpp)
 target_link_libraries(keymoat-extract ir)
 
 add_library(pragma MODULE PragmaPlugin.cpp)

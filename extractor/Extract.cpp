@@ -31,6 +31,7 @@ static Error extract(ArrayRef<char *> Arguments) {
       if (Error Failure = describeBody(F, Unit, Out))
         return Failure;
     describeSource(*M, Out);
+    describeMembers(*M, Out);
   }
   if (Error Failure = Out.save(Arguments[0], schema::ProgramRelations, ".facts"))
     return Failure;

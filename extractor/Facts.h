@@ -38,6 +38,8 @@ int64_t fieldSize(llvm::StructType &Struct, unsigned Field, const llvm::DataLayo
 void describeWidth(const llvm::Type &T, Id Number, Facts &Out);
 void describeGlobals(const llvm::Module &M, Id Unit, Facts &Out);
 llvm::Error describeBody(llvm::Function &F, Id Unit, Facts &Out);
+void describeInitialMember(const llvm::GlobalVariable &G, uint64_t Offset, Id Number, Facts &Out);
+void describeMembers(const llvm::Module &M, Facts &Out);
 void describeSource(const llvm::Module &M, Facts &Out);
 
 } // namespace keymoat

@@ -75,6 +75,7 @@ void describeInitializer(const GlobalVariable &G, const Constant &C, uint64_t Of
   } else if (const Id Number = Out.operand(C, G)) {
     const Part Place = partAt(G.getValueType(), Offset, true, Layout);
     Out.add(schema::InitialValue{Out.Ids[G], Place.Start, Place.End, Number});
+    describeInitialMember(G, Offset, Number, Out);
   }
 }
 

@@ -1,10 +1,10 @@
 // Names, lines and struct layouts, from the debug information.
 
+#include "DebugTypes.h"
 #include "Facts.h"
 #include "Modules.h"
 
 #include "llvm/ADT/StringSet.h"
-#include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DebugProgramInstruction.h"
 #include "llvm/Support/Path.h"
@@ -13,34 +13,6 @@ using namespace llvm;
 
 namespace keymoat {
 namespace {
-
-/// A type under its typedefs and qualifiers, and the innermost typedef's name.
-std::pair<const DIType *, StringRef> bareType(const DIType *T) {
-  StringRef Typedef;
-  while (const auto *Derived = dyn_cast_or_null<DIDerivedType>(T)) {
-    if (Derived->getTag() == dwarf::DW_TAG_pointer_type)
-      break;
-    if (Derived->getTag() == dwarf::DW_TAG_typedef)
-      Typedef = Derived->getName();
-    T = Derived->getBaseType();
-  }
-  return {T, Typedef};
-}
-
-bool hasTag(const DIType *T, dwarf::Tag Tag) {
-  T = bareType(T).first;
-  return T && T->getTag() == Tag;
-}
-
-bool isPointer(const DIType *T) { return hasTag(T, dwarf::DW_TAG_pointer_type); }
-
-/// A struct or union, and the name that Clang gives its IR type.
-std::pair<const DICompositeType *, StringRef> asStruct(const DIType *T) {
-  if (!hasTag(T, dwarf::DW_TAG_structure_type) && !hasTag(T, dwarf::DW_TAG_union_type))
-    return {};
-  const auto [Bare, Typedef] = bareType(T);
-  return {cast<DICompositeType>(Bare), Bare->getName().empty() ? Typedef : Bare->getName()};
-}
 
 class Describer {
 public:
@@ -119,7 +91,7 @@ private:
       const DIType *T = Types[At];
       int64_t Depth = 0;
       for (; isPointer(T); ++Depth)
-        T = cast<DIDerivedType>(bareType(T).first)->getBaseType();
+        T = pointee(T);
       const StringRef Name = bareType(T).first ? asStruct(T).second : "void";
       if ((Depth == 1 || Depth == 2) && !Name.empty())
         Out.add(schema::PointerType{Out.Ids[F], static_cast<int64_t>(At) - 1, Name, Depth});
@@ -152,13 +124,14 @@ private:
                                    IsAddress ? "address" : "value", isPointer(Variable.getType())});
     if (IsAddress)
       describeStructsIn(Variable.getType(), Number, 0);
+    else if (Number && isPointer(Variable.getType()))
+      if (const StringRef Name = asStruct(pointee(Variable.getType())).second; !Name.empty())
+        Out.add(schema::DeclaredPointee{Number, Name});
   }
 
   /// Constant folding leaves no struct type on some accesses to a variable, so its own type tells.
   void describeStructsIn(const DIType *T, Id Address, int64_t Offset) {
-    while (hasTag(T, dwarf::DW_TAG_array_type))
-      T = cast<DICompositeType>(bareType(T).first)->getBaseType();
-    const auto [Struct, Name] = asStruct(T);
+    const auto [Struct, Name] = asStruct(elementType(T));
     if (!Struct)
       return;
     if (!Name.empty())
@@ -168,18 +141,22 @@ private:
         describeStructsIn(Field, Address, bounded(Offset + Field->getOffsetInBits() / 8));
   }
 
-  void describeFields(const DICompositeType &Struct, StringRef Name, int64_t Base) {
+  void describeFields(const DICompositeType &Struct, StringRef Name, int64_t Base,
+                      const std::string &Path = "") {
     for (const DINode *Element : Struct.getElements()) {
       const auto *Field = dyn_cast<DIDerivedType>(Element);
       if (!Field)
         continue;
       const int64_t Offset = bounded(Base + Field->getOffsetInBits() / 8);
       const int64_t Size = bounded(divideCeil(Field->getSizeInBits(), 8));
-      if (!Field->getName().empty())
-        Out.add(schema::StructField{Name, Field->getName(), Offset, Size ? Size : NoBound,
-                                    isPointer(Field)});
-      else if (const DICompositeType *Anonymous = asStruct(Field).first)
-        describeFields(*Anonymous, Name, Offset);
+      const std::string Whole = Path + Field->getName().str();
+      if (Whole != Path)
+        Out.add(schema::StructField{Name, Whole, Offset, Size ? Size : NoBound, isPointer(Field)});
+      const auto [Inner, InnerName] = asStruct(elementType(Field));
+      if (!InnerName.empty())
+        Out.add(schema::Embeds{Name, InnerName});
+      else if (Inner)
+        describeFields(*Inner, Name, Offset, Whole == Path ? Path : Whole + ".");
     }
   }
 

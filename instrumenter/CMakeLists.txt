@@ -1,4 +1,4 @@
-add_executable(keymoat-instrument Instrument.cpp Calls.cpp Entries.cpp Gates.cpp Globals.cpp
+add_executable(keymoat-instrument Instrument.cpp Calls.cpp Entries.cpp Exits.cpp Gates.cpp Globals.cpp
                                   Locals.cpp Outline.cpp Plan.cpp Replicate.cpp Unwinding.cpp)
 target_link_libraries(keymoat-instrument ir)
 

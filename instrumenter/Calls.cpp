@@ -11,6 +11,8 @@ namespace keymoat {
 namespace {
 
 CallInst *callOn(IRBuilder<> &Builder, const RuntimeCall &What, CallBase &Call, Type *Result) {
+  if (What.Position == RuntimeCall::OnAllArguments)
+    return callRuntime(Builder, What.Function, Result, SmallVector<Value *>(Call.args()));
   Value *Operand = ConstantPointerNull::get(Builder.getPtrTy());
   if (What.Position == RuntimeCall::OnResult)
     Operand = &Call;
@@ -49,11 +51,22 @@ void setSide(Instruction &I, StringRef Side, Marks &M) {
     M.Closed.insert(&I);
 }
 
+void callVariant(CallBase &Call, const Target &T, Marks &M) {
+  CallBase *Changed = &Call;
+  if (T.Scopes) {
+    IRBuilder<> Builder(&Call);
+    Changed =
+        &duplicate(Call, holdsForAny(Builder, "__keymoat_in_scope", Builder.getInt64(T.Scopes)), M);
+  }
+  Changed->setCalledFunction(
+      M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType()));
+}
+
 void aim(CallBase &Call, const Target &T, Marks &M) {
   if (T.Callee)
     Call.setCalledOperand(T.Callee->Copy);
   if (!T.Variant.empty())
-    Call.setCalledFunction(M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType()));
+    callVariant(Call, T, M);
 
   CallBase *Opened = &Call;
   IRBuilder<> Builder(&Call);
@@ -91,6 +104,20 @@ void lend(CallBase &Call, unsigned BufferAt, unsigned LengthAt) {
   callRuntime(Builder, "__keymoat_take_back", Builder.getVoidTy(), {Buffer, Copy, Length});
 }
 
+/// Outside code runs open throughout, because it may pass its own locals back in.
+Error openForOutsideCode(CallBase &Call, const std::set<int64_t> &Positions, Marks &M) {
+  IRBuilder<> Builder(&Call);
+  Value *Holds = holdsForAny(Builder, "__keymoat_is_outside", Call.getCalledOperand());
+  if (!Positions.count(Untested)) {
+    const auto Arguments = map_range(Positions, [&](int64_t At) { return Call.getArgOperand(At); });
+    Holds = Builder.CreateAnd(Holds,
+                              holdsForAny(Builder, "__keymoat_is_protected", to_vector(Arguments)));
+  }
+  CallBase &Opened = duplicate(Call, Holds, M);
+  M.Secret.remove(&Opened);
+  return outline(Opened.getParent(), "stay_open", M.Label).takeError();
+}
+
 /// Whether the call through the pointer already does what `T` asks.
 bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
   const bool SameCode = T.Variant.empty() && (!T.Callee || T.Callee->Copy == T.Callee->Original);
@@ -98,7 +125,7 @@ bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
   return SameCode && SameSide && T.Guards.empty() && T.Before.empty() && T.After.empty();
 }
 
-void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
+Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   const auto Others = S.Targets.find(0);
   const Target Fallback = Others == S.Targets.end() ? Target{} : Others->second;
   const StringRef FallbackSide = Fallback.Side == "open" ? "open" : "closed";
@@ -125,15 +152,18 @@ void expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   setSide(Call, FallbackSide, M);
   for (const auto &[Buffer, Length] : Fallback.Loans)
     lend(Call, Buffer, Length);
+  return Fallback.OutsideGuards.empty() ? Error::success()
+                                        : openForOutsideCode(Call, Fallback.OutsideGuards, M);
 }
 
 } // namespace
 
-void redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
+Error redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   if (goesThroughPointer(Call))
     return expand(Call, S, Ids, M);
   for (const Target &T : make_second_range(S.Targets))
     aim(Call, T, M);
+  return Error::success();
 }
 
 } // namespace keymoat

@@ -1,4 +1,4 @@
-// Roots that may be called on the wrong side, and then call themselves again through a gate.
+// Functions that begin with a test, and may then leave their work to another call.
 
 #include "Rewrite.h"
 
@@ -9,9 +9,9 @@ using namespace llvm;
 
 namespace keymoat {
 
-/// `if (Test()) return Gate(F(arguments));`
-static Error reenter(Function &F, StringRef Gate, int64_t Label,
-                     function_ref<Value *(IRBuilder<> &)> Test) {
+/// `if (Test()) return Other(arguments);`. Returns the block that holds the call alone.
+static BasicBlock *callInstead(Function &F, Value *Other,
+                               function_ref<Value *(IRBuilder<> &)> Test) {
   BasicBlock &Entry = F.getEntryBlock();
   for (Instruction &I : make_early_inc_range(Entry))
     if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
@@ -20,36 +20,55 @@ static Error reenter(Function &F, StringRef Gate, int64_t Label,
   if (DISubprogram *Source = F.getSubprogram())
     Builder.SetCurrentDebugLocation(DILocation::get(F.getContext(), Source->getLine(), 0, Source));
   Value *Holds = Test(Builder);
-  Instruction *End = SplitBlockAndInsertIfThen(Builder.CreateIsNotNull(Holds),
-                                               Builder.GetInsertPoint(), /*Unreachable=*/true);
+  Instruction *End =
+      SplitBlockAndInsertIfThen(Holds, Builder.GetInsertPoint(), /*Unreachable=*/true);
 
   BasicBlock *Region = End->getParent();
   End->setDebugLoc(Builder.getCurrentDebugLocation());
   Builder.SetInsertPoint(End);
-  CallInst *Again = Builder.CreateCall(&F, SmallVector<Value *>(make_pointer_range(F.args())));
+  CallInst *Again = Builder.CreateCall(F.getFunctionType(), Other,
+                                       SmallVector<Value *>(make_pointer_range(F.args())));
   Again->setAttributes(F.getAttributes().removeFnAttributes(F.getContext()));
   Again->setCallingConv(F.getCallingConv());
   Again->setIsNoInline();
   Region->splitBasicBlock(End);
   ReplaceInstWithInst(
       End, ReturnInst::Create(F.getContext(), F.getReturnType()->isVoidTy() ? nullptr : Again));
-  return outline(Region, Gate, Label).takeError();
+  return Region;
+}
+
+/// A test of the parameters of `F` at `Positions`.
+static auto anyParameter(Function &F, StringRef Test, const std::set<int64_t> &Positions) {
+  return [&F, Test, &Positions](IRBuilder<> &Builder) -> Value * {
+    if (Positions.count(Untested))
+      return Builder.getTrue();
+    return holdsForAny(Builder, Test, to_vector_of<Value *>(map_range(Positions, [&](int64_t At) {
+                         return F.getArg(At);
+                       })));
+  };
 }
 
 Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label) {
-  return reenter(F, "stay_open", Label, [&](IRBuilder<> &Builder) {
-    Value *Holds = Builder.getInt32(0);
-    for (const int64_t At : Positions)
-      Holds = Builder.CreateOr(
-          callRuntime(Builder, "__keymoat_needs_key", Builder.getInt32Ty(), F.getArg(At)), Holds);
-    return Holds;
-  });
+  BasicBlock *Call = callInstead(F, &F, anyParameter(F, "__keymoat_needs_key", Positions));
+  return outline(Call, "stay_open", Label).takeError();
+}
+
+Error gateEntry(Function &F, Function &Gated, const std::set<int64_t> &Positions, int64_t Label) {
+  BasicBlock *Call = callInstead(F, &Gated, anyParameter(F, "__keymoat_is_protected", Positions));
+  return outline(Call, "enter", Label).takeError();
+}
+
+void divertEntry(Function &F, StringRef Variant) {
+  callInstead(F, F.getParent()->getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
+              anyParameter(F, "__keymoat_allocated", {0}));
 }
 
 Error closeOnEntry(Function &F, int64_t Label) {
-  return reenter(F, "leave", Label, [](IRBuilder<> &Builder) {
-    return callRuntime(Builder, "__keymoat_can_leave", Builder.getInt32Ty(), {});
+  BasicBlock *Call = callInstead(F, &F, [](IRBuilder<> &Builder) {
+    return Builder.CreateIsNotNull(
+        callRuntime(Builder, "__keymoat_can_leave", Builder.getInt32Ty(), {}));
   });
+  return outline(Call, "leave", Label).takeError();
 }
 
 } // namespace keymoat

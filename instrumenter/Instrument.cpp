@@ -44,6 +44,14 @@ static void simplify(Function &F) {
   }
 }
 
+static void useShadow(Instruction &Field, Marks &M) {
+  IRBuilder<> Builder(Field.getNextNode());
+  CallInst *Shadow = callRuntime(Builder, "__keymoat_shadow", Field.getType(), &Field);
+  Field.replaceUsesWithIf(Shadow, [&](Use &Each) { return Each.getUser() != Shadow; });
+  if (M.Open.contains(&Field))
+    M.Open.insert(Shadow);
+}
+
 static Error rewrite(Replica &R, const Numbering &Ids) {
   Marks M{*R.Body, R.Plan->IsGated, R.Plan->Label};
   for (const auto &[Handle, S] : R.Steps)
@@ -67,6 +75,8 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
       M.Optional.insert(I);
     if (I && !S->Home.empty())
       M.Homes[cast<AllocaInst>(I)] = S->Home;
+    if (I && S->IsShadowed)
+      useShadow(*I, M);
   }
   // An indirect call with no known target has no step, and must still run closed.
   for (Instruction &I : instructions(M.F))
@@ -74,7 +84,8 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
       M.Closed.insert(Call);
   for (const auto &[Handle, S] : R.Steps)
     if (auto *Call = dyn_cast_or_null<CallBase>(Handle))
-      redirectCall(*Call, *S, Ids, M);
+      if (Error Failure = redirectCall(*Call, *S, Ids, M))
+        return Failure;
   if (Error Failure = M.hasGates() ? placeGates(M) : Error::success())
     return Failure;
   for (const auto &[Handle, S] : R.Steps)
@@ -93,6 +104,37 @@ static void forgetMemoryEffects(Function &F) {
       Call->removeFnAttr(Attribute::Memory);
 }
 
+/// The original of a function, and its gated copy if it has one.
+static SmallVector<Function *> copiesOf(Id Number, const Plan &P, const Numbering &Ids) {
+  SmallVector<Function *> Copies{Ids.find<Function>(Number)};
+  const auto Found = P.Activations.find({Number, "nil"});
+  if (Found != P.Activations.end() && Found->second.IsGated)
+    Copies.push_back(Found->second.Copy);
+  return Copies;
+}
+
+static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
+  for (const auto &[Root, Guard] : P.EntryGuards)
+    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
+      return Failure;
+  for (const auto &[Root, Label] : P.CallbackLabels)
+    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
+      return Failure;
+  for (const auto &[Number, Gate] : P.EntryGates)
+    if (Error Failure = gateEntry(*Ids.find<Function>(Number),
+                                  *P.Activations.at({Number, "nil"}).Copy, Gate.second, Gate.first))
+      return Failure;
+  for (const auto &[Number, Variant] : P.Diversions)
+    for (Function *F : copiesOf(Number, P, Ids))
+      divertEntry(*F, Variant);
+  for (const auto &[Number, Change] : P.ScopeChanges)
+    for (Function *F : copiesOf(Number, P, Ids))
+      changeScopes(*F, Change);
+  for (const auto &[Number, Size] : P.ReturnedCopies)
+    returnCopy(*Ids.find<Function>(Number), Size);
+  return Error::success();
+}
+
 static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units) {
   Numbering Ids;
   for (const auto &M : Units)
@@ -105,12 +147,8 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   for (Replica &R : replicate(*P, Ids, Audit))
     if (Error Failure = rewrite(R, Ids))
       return Failure;
-  for (const auto &[Root, Guard] : P->EntryGuards)
-    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
-      return Failure;
-  for (const auto &[Root, Label] : P->CallbackLabels)
-    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
-      return Failure;
+  if (Error Failure = rewriteEntries(*P, Ids))
+    return Failure;
   DenseMap<Module *, MapVector<GlobalVariable *, Id>> Globals;
   for (const Id Number : make_first_range(P->GlobalLabels))
     if (auto *G = Ids.find<GlobalVariable>(Number))

@@ -17,6 +17,13 @@ CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
       M.getOrInsertFunction(Name.str(), FunctionType::get(Result, Types, false)), Arguments);
 }
 
+Value *holdsForAny(IRBuilder<> &Builder, StringRef Test, ArrayRef<Value *> Values) {
+  Value *Holds = Builder.getInt32(0);
+  for (Value *Each : Values)
+    Holds = Builder.CreateOr(callRuntime(Builder, Test, Builder.getInt32Ty(), Each), Holds);
+  return Builder.CreateIsNotNull(Holds);
+}
+
 static Value *sizeOf(IRBuilder<> &Builder, AllocaInst &Local) {
   const uint64_t Each = Local.getDataLayout().getTypeAllocSize(Local.getAllocatedType());
   Value *Count = Builder.CreateZExtOrTrunc(Local.getArraySize(), Builder.getInt64Ty());

@@ -41,13 +41,11 @@ void removeLifetimeMarkers(BasicBlock &Block) {
 /// `if (no input is protected) Thunk(Block); else Gate;`
 void bypassWhenPublic(CallInst &Gate, ArrayRef<Value *> Inputs) {
   IRBuilder<> Builder(&Gate);
-  Value *Holds = Builder.getInt32(0);
-  for (Value *Input : Inputs)
-    if (Input->getType()->isPointerTy())
-      Holds = Builder.CreateOr(
-          callRuntime(Builder, "__keymoat_is_protected", Builder.getInt32Ty(), Input), Holds);
+  const auto Pointers =
+      to_vector(make_filter_range(Inputs, [](Value *V) { return V->getType()->isPointerTy(); }));
+  Value *Holds = holdsForAny(Builder, "__keymoat_is_protected", Pointers);
   Instruction *Open = nullptr, *Closed = nullptr;
-  SplitBlockAndInsertIfThenElse(Builder.CreateIsNotNull(Holds), &Gate, &Open, &Closed);
+  SplitBlockAndInsertIfThenElse(Holds, &Gate, &Open, &Closed);
   PHINode *Exit = PHINode::Create(Gate.getType(), 2, "", Gate.getIterator());
   Gate.replaceAllUsesWith(Exit);
   Gate.moveBefore(Open);

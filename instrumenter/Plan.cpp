@@ -33,12 +33,21 @@ public:
     return Found;
   }
 
+  uint64_t scopeBit(StringRef Name) {
+    const size_t Number = Scopes.try_emplace(Name, Scopes.size()).first->second;
+    if (Number >= MostScopes)
+      Problem = "error: a program may have at most 64 allocation scopes";
+    return uint64_t{1} << Number % MostScopes;
+  }
+
   Plan Result;
   std::string Problem;
 
 private:
   RelationReader &Reader;
   const Numbering &Ids;
+  StringMap<size_t> Scopes;
+  static constexpr size_t MostScopes = 64;
 };
 
 } // namespace
@@ -79,11 +88,26 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   });
   G.each<PlanLoan>(
       [&](auto &R) { G.step(R.context, R.call).Targets[0].Loans.insert({R.buffer, R.length}); });
-  G.each<PlanEntryGuard>([&](auto &R) {
-    auto &[Label, Positions] = G.Result.EntryGuards[R.function];
+  G.each<PlanOutsideGuard>([&](auto &R) {
+    G.step(R.context, R.call, R.label).Targets[0].OutsideGuards.insert(R.position);
+  });
+  G.each<PlanShadow>([&](auto &R) { G.step(R.context, R.instruction).IsShadowed = true; });
+  G.each<PlanDiversion>([&](auto &R) { G.Result.Diversions[R.function] = R.variant; });
+  G.each<PlanReturnedCopy>([&](auto &R) { G.Result.ReturnedCopies[R.function] = R.size; });
+  G.each<PlanScopedVariant>([&](auto &R) { TargetOf(R).Scopes |= G.scopeBit(R.scope); });
+  G.each<PlanScope>([&](auto &R) {
+    auto &[Opened, Suspended, Ended] = G.Result.ScopeChanges[R.function];
+    uint64_t &Closed = R.change == "suspends" ? Suspended : Ended;
+    (R.change == "opens" ? Opened : Closed) |= G.scopeBit(R.scope);
+  });
+
+  auto AddEntry = [](auto &Entries, auto &R) {
+    auto &[Label, Positions] = Entries[R.function];
     Label = R.label;
     Positions.insert(R.position);
-  });
+  };
+  G.each<PlanEntryGuard>([&](auto &R) { AddEntry(G.Result.EntryGuards, R); });
+  G.each<PlanEntryGate>([&](auto &R) { AddEntry(G.Result.EntryGates, R); });
 
   if (!G.Problem.empty())
     return createStringError(G.Problem);

@@ -14,7 +14,7 @@ struct Activation;
 
 /// A call of the runtime on one of a call's arguments, or on its result.
 struct RuntimeCall {
-  static constexpr int64_t OnNull = -1, OnResult = -2;
+  static constexpr int64_t OnNull = -1, OnResult = -2, OnAllArguments = -3;
   llvm::StringRef Function;
   int64_t Position;
 
@@ -27,7 +27,11 @@ struct RuntimeCall {
 struct Target {
   Activation *Callee = nullptr;
   llvm::StringRef Side, Variant;
+  /// If any, the variant serves only in these.
+  uint64_t Scopes = 0;
   std::set<RuntimeCall> Guards, Before, After;
+  /// The arguments that open the key for outside code.
+  std::set<int64_t> OutsideGuards;
   /// The positions of buffers to lend, and of their lengths.
   std::set<std::pair<int64_t, int64_t>> Loans;
 };
@@ -35,7 +39,7 @@ struct Target {
 /// What to do to one instruction.
 struct Step {
   llvm::StringRef Side, Home, Name;
-  bool IsSecret = false, StartsOpenLoop = false, HasOptionalGate = false;
+  bool IsSecret = false, StartsOpenLoop = false, HasOptionalGate = false, IsShadowed = false;
   int64_t Label = 0;
   /// By the callee's number; 0 stands for all others.
   std::map<Id, Target> Targets;
@@ -53,6 +57,14 @@ struct Activation {
   llvm::Function *PlainCopy = nullptr;
 };
 
+/// Scopes, one bit each.
+struct ScopeChange {
+  uint64_t Opened = 0, Suspended = 0, Ended = 0;
+};
+
+/// A position among the parameters or arguments to test, which stands for "always".
+constexpr int64_t Untested = -1;
+
 struct Plan {
   /// By function, then context.
   std::map<std::pair<Id, llvm::StringRef>, Activation> Activations;
@@ -61,7 +73,10 @@ struct Plan {
   /// Hooks of the runtime, and the text to call each with.
   std::set<std::pair<llvm::StringRef, llvm::StringRef>> Starts;
   /// By function: the label, and the parameters to test.
-  std::map<Id, std::pair<int64_t, std::set<int64_t>>> EntryGuards;
+  std::map<Id, std::pair<int64_t, std::set<int64_t>>> EntryGuards, EntryGates;
+  std::map<Id, llvm::StringRef> Diversions;
+  std::map<Id, int64_t> ReturnedCopies;
+  std::map<Id, ScopeChange> ScopeChanges;
 };
 
 llvm::Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids);

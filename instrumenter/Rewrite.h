@@ -33,10 +33,22 @@ std::vector<Detour> detachLandingPads(Replica &R, const Marks &M);
 void attachLandingPads(llvm::ArrayRef<Detour> Detours);
 
 /// Points a call at the right copies and variants, with a branch for each if it is indirect.
-void redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
+llvm::Error redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
 
 /// Makes a root call itself again, with the key open throughout, if a parameter is protected.
 llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions, int64_t Label);
+
+/// Makes `F` call `Gated` inside a gate, if a parameter is protected.
+llvm::Error gateEntry(llvm::Function &F, llvm::Function &Gated, const std::set<int64_t> &Positions,
+                      int64_t Label);
+
+/// Makes `F` call the runtime's `Variant` instead, for a block of the runtime's.
+void divertEntry(llvm::Function &F, llvm::StringRef Variant);
+
+/// Makes `F` return an ordinary copy of the `Size` bytes at its result, if those are protected.
+void returnCopy(llvm::Function &F, int64_t Size);
+
+void changeScopes(llvm::Function &F, const ScopeChange &Change);
 
 /// Makes a root call itself again, through the reverse gate, if it is called inside a gate.
 llvm::Error closeOnEntry(llvm::Function &F, int64_t Label);
@@ -66,6 +78,9 @@ void relocateGlobals(llvm::Module &M, const Plan &P,
 
 llvm::CallInst *callRuntime(llvm::IRBuilder<> &Builder, const llvm::Twine &Name, llvm::Type *Result,
                             llvm::ArrayRef<llvm::Value *> Arguments);
+/// Whether the runtime's `Test` holds for any of `Values`.
+llvm::Value *holdsForAny(llvm::IRBuilder<> &Builder, llvm::StringRef Test,
+                         llvm::ArrayRef<llvm::Value *> Values);
 /// Tells the runtime of an audit build what a buffer is called. `Size` 0 is that of a heap block.
 void nameBuffer(llvm::IRBuilder<> &Builder, llvm::Value *Start, llvm::Value *Size,
                 llvm::StringRef Name);

@@ -1,9 +1,9 @@
 set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 
 add_library(runtime OBJECT
-  allocators.c audit.c coroutines.c crashes.c faults.c filters.c frames.S gates.S handlers.c heap.c
-  jumps.c messages.c outside.c page_map.c pages.c replacements.c signals.c sort.c stacks.c start.c
-  streams.c threads.c unwind.c)
+  allocators.c arenas.c audit.c coroutines.c crashes.c faults.c filters.c frames.S gates.S
+  handlers.c heap.c jumps.c messages.c outside.c page_map.c pages.c replacements.c scopes.c
+  shadows.c signals.c sort.c stacks.c start.c streams.c threads.c unwind.c)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE -O2 -fvisibility=hidden -fstack-clash-protection)
 target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")

@@ -28,9 +28,16 @@ int __keymoat_can_leave(void);
 int __keymoat_needs_key(const void *argument);
 uint32_t __keymoat_stay_open(keymoat_body *body, void *block, uint32_t label);
 
+// The unit that has `inside` in it opens the key for itself. Any other code is outside.
+void __keymoat_note_unit(const char *inside);
+int __keymoat_is_outside(const void *code);
+
 // For a callback into outside code: an ordinary copy of `buffer`, if that is protected.
 void *__keymoat_lend(void *buffer, size_t size);
 void __keymoat_take_back(void *buffer, void *copy, size_t size);
+
+// For a result that outside code reads: a short-lived ordinary copy of up to 64 protected bytes.
+void *__keymoat_show(void *bytes, size_t size);
 
 // Where the next frame goes on each of a thread's stacks, while it is not running there.
 struct keymoat_stacks {
@@ -78,6 +85,25 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
 int __keymoat_munmap(void *start, size_t size);
 int __keymoat_mprotect(void *start, size_t size, int permissions);
 
+// The same for a library's own allocator.
+void *__keymoat_resize(void *block, size_t old_size, size_t size);
+void *__keymoat_memdup(const void *data, size_t size);
+// Whether `block` must go back to the runtime.
+int __keymoat_allocated(const void *block);
+
+// A zeroed, ordinary record, whose secret fields are at the same offsets in a protected shadow.
+void *__keymoat_malloc_with_shadow(size_t size);
+void *__keymoat_calloc_with_shadow(size_t count, size_t size);
+// Where a secret field really is. In a record that has no shadow, it stays where it is.
+void *__keymoat_shadow(void *field);
+void __keymoat_copy_shadow(void *to, void *from, size_t size);
+void __keymoat_wipe_shadow(void *start, size_t size);
+void __keymoat_fill_shadow(void *start, int byte, size_t size);
+
+// A thread's allocation scopes, one bit each. The first returns them as they were.
+uint64_t __keymoat_change_scopes(uint64_t kept, uint64_t added);
+int __keymoat_in_scope(uint64_t scopes);
+
 // For a `jmp_buf` or a `ucontext_t` in protected memory.
 int __keymoat_setjmp(void *place);
 int __keymoat_bsd_setjmp(void *place);
@@ -101,6 +127,8 @@ void __keymoat_qsort_r(void *items, size_t count, size_t size,
 // Gives a stream a protected buffer. Null means stdin, or for a new stream that opening it failed.
 void __keymoat_protect_stream(FILE *stream);
 void __keymoat_protect_new_stream(FILE *stream);
+// Gives it an ordinary buffer again, with no more in it than has yet to be read.
+void __keymoat_release_stream(FILE *stream);
 // Null means stdin.
 int __keymoat_stream_is_protected(FILE *stream);
 // Flushes a stream and wipes its buffer. Null means stdout.

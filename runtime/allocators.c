@@ -29,9 +29,13 @@ static void *allocator(void *_Atomic *known, const char *name) {
 
 static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
 
+int __keymoat_allocated(const void *block) {
+  return keymoat_in_heap(block) || keymoat_has_shadow(block);
+}
+
 static void our_free(void *block) {
-  if (keymoat_in_heap(block))
-    keymoat_heap_free(block);
+  if (__keymoat_allocated(block))
+    __keymoat_free(block);
   else if (ORDINARY(free))
     ORDINARY(free)(block);
 }
@@ -53,6 +57,8 @@ bool keymoat_owns_free(void) { return dlsym(RTLD_DEFAULT, "free") == (void *)our
 void __keymoat_free(void *block) {
   if (keymoat_in_heap(block))
     keymoat_heap_free(block);
+  else if (keymoat_has_shadow(block))
+    keymoat_free_with_shadow(block);
   else
     free(block);
 }
@@ -64,6 +70,9 @@ static size_t product(size_t count, size_t size) {
 
 void *__keymoat_malloc(size_t size) { return keymoat_heap_allocate(size, LEAST_ALIGNMENT); }
 void *__keymoat_calloc(size_t count, size_t size) { return __keymoat_malloc(product(count, size)); }
+void *__keymoat_calloc_with_shadow(size_t count, size_t size) {
+  return __keymoat_malloc_with_shadow(product(count, size));
+}
 void *__keymoat_valloc(size_t size) { return keymoat_heap_allocate(size, PAGE); }
 // A block that is aligned to a page is a whole number of pages.
 void *__keymoat_pvalloc(size_t size) { return __keymoat_valloc(size); }
@@ -105,6 +114,18 @@ void *__keymoat_realloc(void *block, size_t size) {
 
 void *__keymoat_reallocarray(void *block, size_t count, size_t size) {
   return __keymoat_realloc(block, product(count, size));
+}
+
+void *__keymoat_resize(void *block, size_t old_size, size_t size) {
+  (void)old_size;
+  return __keymoat_realloc(block, size);
+}
+
+void *__keymoat_memdup(const void *data, size_t size) {
+  void *copy = data ? __keymoat_malloc(size) : NULL;
+  if (copy)
+    keymoat_copy(copy, data, size);
+  return copy;
 }
 
 char *__keymoat_strndup(const char *text, size_t most) {

@@ -3,16 +3,13 @@
 // The arena's bookkeeping is in ordinary memory, so allocating needs no gate. Blocks are wiped when
 // they are freed, so every new block is all zeros.
 
-#include "runtime.h"
+#include "arenas.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#define JEMALLOC_NO_DEMANGLE
-#include <jemalloc/jemalloc.h>
 
 enum { QUANTUM = 16, LARGEST_CACHED = 1024, CACHE_DEPTH = 14 };
 
@@ -27,56 +24,19 @@ struct heap_cache {
 
 // The bin that serves a request for so many quanta.
 static uint8_t bin_for[LARGEST_CACHED / QUANTUM + 1];
-static int arena_flags;
-static atomic_size_t heap_used, heap_ready;
+static struct arena heap;
+static atomic_size_t heap_ready;
 
-// NOLINTBEGIN(readability-non-const-parameter): jemalloc fixes these signatures.
-static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignment, bool *zero,
-                  bool *commit, unsigned arena) {
-  (void)hooks, (void)arena;
-  const uintptr_t heap = (uintptr_t)keymoat_settings.heap;
-  size_t used = heap_used, start = 0;
-  do {
-    start = round_up(heap + used, alignment) - heap;
-    if (place || start > keymoat_settings.heap_size || size > keymoat_settings.heap_size - start)
-      return NULL;
-  } while (!atomic_compare_exchange_weak(&heap_used, &used, start + size));
-  *zero = *commit = true;
-  char *extent = keymoat_settings.heap + start;
-  const bool is_ready = start + size <= heap_ready;
-  return is_ready || keymoat_use_pages(extent, size, PROT_READ | PROT_WRITE) ? extent : NULL;
-}
-// NOLINTEND(readability-non-const-parameter)
-
-// To jemalloc, false means "done".
-static bool split(extent_hooks_t *hooks, void *start, size_t size, size_t first, size_t second,
-                  bool committed, unsigned arena) {
-  (void)hooks, (void)start, (void)size, (void)first, (void)second, (void)committed, (void)arena;
-  return false;
+static bool prepare(char *extent, size_t size) {
+  const bool is_ready = (size_t)(extent - heap.start) + size <= heap_ready;
+  return is_ready || keymoat_use_pages(extent, size, PROT_READ | PROT_WRITE);
 }
 
-static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second,
-                  size_t second_size, bool committed, unsigned arena) {
-  (void)hooks, (void)first, (void)first_size, (void)second, (void)second_size, (void)committed;
-  (void)arena;
-  return false;
-}
-
-// The hooks are set after the arena exists, or its bookkeeping would be protected too.
-static void create_arena(void) {
-  static extent_hooks_t hooks = {.alloc = grow, .split = split, .merge = merge};
-  extent_hooks_t *pointer = &hooks;
-  unsigned arena = 0;
-  size_t size = sizeof arena;
-  char setting[64];
+static void create_heap(void) {
   __keymoat_start();
-  const int saved_errno = errno;
-  if ((errno = keymoat_je_mallctl("arenas.create", &arena, &size, NULL, 0)) ||
-      snprintf(setting, sizeof setting, "arena.%u.extent_hooks", arena) < 0 ||
-      (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&pointer, sizeof(void *))))
-    keymoat_die("cannot create the protected heap");
-  errno = saved_errno;
-  arena_flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
+  heap = (struct arena){
+      .start = keymoat_settings.heap, .size = keymoat_settings.heap_size, .prepare = prepare};
+  keymoat_create_arena(&heap);
   for (size_t quanta = 0; quanta <= LARGEST_CACHED / QUANTUM; quanta++)
     bin_for[quanta] = keymoat_je_nallocx((quanta ? quanta : 1) * QUANTUM, 0) / QUANTUM;
 }
@@ -92,7 +52,7 @@ void keymoat_drop_heap_cache(void) {
 
 void keymoat_prepare_heap(size_t size) {
   keymoat_heap_free(keymoat_heap_allocate(1, 1));
-  const size_t used = heap_used;
+  const size_t used = heap.used;
   if (size <= keymoat_settings.heap_size - used &&
       keymoat_use_pages(keymoat_settings.heap, used + size, PROT_READ | PROT_WRITE))
     heap_ready = used + size;
@@ -100,14 +60,14 @@ void keymoat_prepare_heap(size_t size) {
 
 __attribute__((noinline)) static void *allocate_from_arena(size_t size, size_t alignment) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, create_arena);
+  pthread_once(&once, create_heap);
   keymoat_attach_thread();
   if (!keymoat_thread.heap_cache)
     keymoat_thread.heap_cache = calloc(1, sizeof(struct heap_cache));
   void *block = NULL;
   if (size < keymoat_settings.heap_size && alignment < keymoat_settings.heap_size)
     block = keymoat_je_mallocx(size ? size : 1,
-                               arena_flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
+                               heap.flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
   if (!block)
     errno = ENOMEM;
   return block;

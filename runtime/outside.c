@@ -2,6 +2,8 @@
 
 #include "runtime.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +20,25 @@ int __keymoat_needs_key(const void *argument) {
 }
 
 int __keymoat_can_leave(void) { return keymoat_in_gate() && !keymoat_thread.stacks->stays_open; }
+
+enum { MOST_UNITS = 64 };
+static struct dl_find_object units[MOST_UNITS];
+static atomic_size_t unit_count;
+
+// Constructors call this, under the loader's lock.
+void __keymoat_note_unit(const char *inside) {
+  errno = unit_count == MOST_UNITS ? E2BIG : errno;
+  if (unit_count == MOST_UNITS || _dl_find_object((void *)inside, &units[unit_count]))
+    keymoat_die("cannot keep track of another hardened library");
+  unit_count++;
+}
+
+int __keymoat_is_outside(const void *code) {
+  for (size_t i = unit_count; i-- > 0;)
+    if (units[i].dlfo_map_start <= code && code < units[i].dlfo_map_end)
+      return false;
+  return true;
+}
 
 void keymoat_run_closed(keymoat_body *body, void *block, size_t size) {
   if (!keymoat_in_gate()) {
@@ -43,9 +64,10 @@ struct call {
 static uint32_t call_staying_open(void *block) {
   const struct call *call = block;
   struct stacks *stacks = keymoat_thread.stacks;
+  const bool stayed_open = stacks->stays_open;
   stacks->stays_open = true;
   const uint32_t exit = call->body(call->block);
-  stacks->stays_open = false;
+  stacks->stays_open = stayed_open;
   return exit;
 }
 
@@ -69,4 +91,15 @@ void __keymoat_take_back(void *buffer, void *copy, size_t size) {
   keymoat_copy(buffer, copy, size);
   explicit_bzero(copy, size);
   free(copy);
+}
+
+void *__keymoat_show(void *bytes, size_t size) {
+  enum { COPIES = 1024, MOST_BYTES = 64 };
+  static _Alignas(STACK_ALIGNMENT) char copies[COPIES][MOST_BYTES] LARGE;
+  static atomic_size_t made;
+  if (!__keymoat_is_protected(bytes))
+    return bytes;
+  char *copy = copies[made++ % COPIES];
+  keymoat_copy(copy, bytes, size);
+  return copy;
 }

@@ -15,7 +15,7 @@ struct span {
 enum { MOST_SPANS = 65536 };
 
 static struct span spans[MOST_SPANS] LARGE;
-static size_t span_count, holders;
+static size_t span_count, holders, openings;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t mask_before_lock;
 
@@ -132,6 +132,7 @@ static void hold(bool is_open) {
     return;
   lock_pages();
   keymoat_thread.holds_open = is_open;
+  openings += is_open;
   if (is_open ? holders++ == 0 : --holders == 0)
     apply_all();
   unlock_pages();
@@ -140,10 +141,18 @@ static void hold(bool is_open) {
 void keymoat_hold_open(void) { hold(true); }
 void keymoat_let_close(void) { hold(false); }
 
+// A gate opens the pages once, and so does the way back from a reverse gate.
+__attribute__((destructor)) static void report_gates(void) {
+  char count[32];
+  if (keymoat_settings.counts_gates && snprintf(count, sizeof count, "%zu", openings) > 0)
+    keymoat_say(count, " gates", NULL);
+}
+
 // A child has one thread, and none of its parent's memory locks.
 static void in_child(void) {
   const int saved_errno = errno;
   holders = keymoat_thread.holds_open;
+  openings = 0;
   if (!keymoat_settings.key_bits)
     apply_all();
   for (size_t i = 0; i < span_count; i++)

@@ -42,6 +42,7 @@ struct settings {
   bool comes_first; // The process finds our replacements of libc's functions by itself.
   bool owns_free;
   bool is_audited;
+  bool counts_gates;
   char *heap; // The range that the protected heap grows into.
   size_t heap_size;
   size_t stack_size;
@@ -161,6 +162,7 @@ struct thread {
   bool holds_open;
   bool is_stepping;
   uint64_t mask_before_step;
+  uint64_t scopes;
 };
 static_assert(offsetof(struct thread, stacks) == THREAD_STACKS, "see layout.h");
 
@@ -197,6 +199,11 @@ void keymoat_prepare_heap(size_t size);
 void keymoat_drop_heap_cache(void);
 // memcpy inside a gate.
 void keymoat_copy(void *to, const void *from, size_t size);
+
+// shadows.c
+
+bool keymoat_has_shadow(const void *address);
+void keymoat_free_with_shadow(void *record);
 
 // allocators.c: false if the process's `free` is another one, which protected blocks must not
 // reach.

@@ -23,10 +23,11 @@ static void choose_backend(void) {
   const char *wanted = secure_getenv("KEYMOAT_BACKEND");
   const bool forced = wanted && *wanted;
   keymoat_settings.key = -1;
-  if (forced && strcmp(wanted, "mprotect") == 0)
+  keymoat_settings.counts_gates = forced && strcmp(wanted, "count") == 0;
+  if (keymoat_settings.counts_gates || (forced && strcmp(wanted, "mprotect") == 0))
     return;
   if (forced && strcmp(wanted, "pkey") != 0)
-    refuse("KEYMOAT_BACKEND", " must be pkey or mprotect");
+    refuse("KEYMOAT_BACKEND", " must be pkey, mprotect or count");
 
   keymoat_settings.key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
   if (keymoat_settings.key >= 0)

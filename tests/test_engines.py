@@ -16,7 +16,8 @@ from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 def test_the_engines_agree(source, tmp_path):
     analyze(source, tmp_path / "results")
     rules = [Path(flag.partition("=")[2]) for flag in flags_of(source) if "-rules=" in flag]
-    assert_engines_agree(tmp_path / "results", tmp_path, rules)
+    analysis = "modular" if "--keymoat-analysis=modular" in flags_of(source) else "whole"
+    assert_engines_agree(tmp_path / "results", tmp_path, rules, analysis)
 
 
 @needs_souffle

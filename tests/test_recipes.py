@@ -123,3 +123,15 @@ def test_hardening_ends_with_verify(flag, program, cause, tmp_path):
     (tmp_path / "seal.toml").write_text(text)
     source = f"--source={TESTS / 'checks'}"
     assert cause in refusal(KEYMOAT, "harden", "seal.toml", source, cwd=tmp_path)
+
+
+def test_a_recipe_builds_the_one_that_it_uses(recipe, tmp_path):
+    user = shutil.copy(recipe, tmp_path / "user.toml")
+    edit(
+        user,
+        "commands = [",
+        'uses = "seal.toml"\ncommands = [\n\'test -x "$SEAL_PREFIX/bin/seal"\',',
+    )
+    assert "seal: build" in run(KEYMOAT, "analyze", user).stderr
+    edit(recipe, "commands = [", 'uses = "user.toml"\ncommands = [')
+    assert "'seal' uses a recipe itself" in refusal(KEYMOAT, "analyze", user)

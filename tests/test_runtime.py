@@ -118,3 +118,15 @@ def test_a_low_limit_on_locked_memory_earns_one_warning(build, machine, tmp_path
 def test_malloc_conf_does_not_reach_the_protected_heap(build, machine, tmp_path):
     done = machine.run([build("heap")], tmp_path, MALLOC_CONF="abort_conf:true,nonsense:1")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_counting_back_end_counts_each_gate(tmp_path):
+    (tmp_path / "main.c").write_text(
+        "#include <stdlib.h>\n#include <unistd.h>\nint main(int argc, char **argv) { char key[8];\n"
+        "#pragma tainter cryptotag(key)\n"
+        "for (int i = atoi(argv[1]); i > 0; i--) { key[argc] ^= i; getpid(); } }"
+    )
+    run(KEYMOAT_CC, "main.c", "-o", "program", cwd=tmp_path)
+    for rounds in 0, 7:
+        done = Native(KEYMOAT_BACKEND="count").run([tmp_path / "program", str(rounds)], tmp_path)
+        assert done.stderr == f"keymoat: {rounds} gates\n"

@@ -13,6 +13,7 @@ SCHEMA = Path(__file__).resolve().parents[1] / "facts-schema"
 PAGE_SECTIONS = {
     "audit": "Audit relations",
     "models": "Models",
+    "hints": "Hints",
     "program": "Facts: the program",
     "source": "Facts: the source",
     "request": "Facts: the request",

@@ -70,7 +70,7 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
     facts, derived, relations, bitcode = (draft / name for name in _FOLDERS)
     for folder in facts, derived, relations, bitcode:
         folder.mkdir()
-    engine = Engine(request.engine, request.rules, draft)
+    engine = Engine(request.engine, request.rules, draft, request.analysis)
     seconds: dict[str, float] = {}
 
     @contextmanager

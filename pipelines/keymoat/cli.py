@@ -12,12 +12,14 @@ import click
 from . import __version__
 from .analysis import Results
 from .checks.commands import audit_command, run_command, scan_command, verify_command
+from .engine import ANALYSES
 from .errors import exit_status, fail
 from .explain import explain
 from .files import locked
 from .loose_files import SUFFIXES, analyze_files
 from .recipe import read_recipe
 from .request import ENGINES, Request, library_name
+from .spread import spread
 from .tags import read_tags
 from .target import Target
 
@@ -52,8 +54,11 @@ def _request(options: _Options) -> Request:
     return Request(tags, list(options["rules"]), options["engine"], options["allow_unmodelled"])
 
 
-def _target(name: str, options: _Options, directory: Path | None = None) -> Target:
+def _target(
+    name: str, options: _Options, directory: Path | None = None, analysis: str | None = None
+) -> Target:
     recipe = read_recipe(name)
+    recipe = replace(recipe, analysis=analysis or recipe.analysis)
     return Target(recipe, directory or options["out"] / recipe.name, options["source"])
 
 
@@ -67,22 +72,30 @@ def main() -> None:
 @click.argument("inputs", nargs=-1, required=True, metavar="TARGET | FILE...")
 @click.option("-o", "--output", type=_PATH, help="The folder for the results.")
 @click.option("--cflags", default="", help="Compiler flags for .c FILEs.")
+@click.option(
+    "--analysis", type=click.Choice(list(ANALYSES)), help="By default the recipe's, or whole."
+)
 @_analysis_options
 def analyze(
-    inputs: tuple[str, ...], output: Path | None, cflags: str, **options: Unpack[_Options]
+    inputs: tuple[str, ...],
+    output: Path | None,
+    cflags: str,
+    analysis: str | None,
+    **options: Unpack[_Options],
 ) -> None:
     """Analyse a recipe's TARGET, or .c, .ll and .bc FILEs."""
 
     def run() -> None:
         request = _request(options)
         if len(inputs) == 1 and not inputs[0].endswith(SUFFIXES):
-            target = _target(inputs[0], options, output)
+            target = _target(inputs[0], options, output, analysis)
             with locked(target.work):
                 target.analyze(request)
             results = Results(target.directory)
         elif output is None:
             raise fail("name a folder for the results with -o")
         else:
+            request = replace(request, analysis=analysis or request.analysis)
             results = analyze_files([*map(Path, inputs)], _split(cflags), request, output)
         click.echo(results.describe())
 
@@ -123,6 +136,14 @@ def harden(name: str, audit: bool, grant: tuple[str, ...], **options: Unpack[_Op
 def explain_command(directory: Path, subject: str) -> None:
     """Say why a buffer or a line is secret, or why it is public."""
     sys.exit(exit_status(lambda: click.echo(explain(directory, subject))))
+
+
+@main.command(name="spread")
+@click.argument("directory", type=_PATH)
+@click.option("--top", type=click.IntRange(1), default=20, help="How many flows to list.")
+def spread_command(directory: Path, top: int) -> None:
+    """Rank the flows through which most secrets spread."""
+    sys.exit(exit_status(lambda: click.echo(spread(directory, top))))
 
 
 for check in verify_command, audit_command, scan_command, run_command:

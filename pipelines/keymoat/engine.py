@@ -13,17 +13,21 @@ from .files import digest, locked, scratch
 
 MOST_RULE_BYTES = 16 << 20
 
+# Each analysis is a program of its own: datalog/common/, and these folders.
+ANALYSES = {"whole": ("pointers", "secrets", "protection", "audit"), "modular": ("modular",)}
 
-def _core_files() -> list[Path]:
-    return [*sorted(layout.SCHEMA.glob("*.dl")), *sorted(layout.DATALOG.glob("*/*.dl"))]
+
+def _core_files(analysis: str) -> list[Path]:
+    folders = [layout.SCHEMA, *(layout.DATALOG / name for name in ("common", *ANALYSES[analysis]))]
+    return [path for folder in folders for path in sorted(folder.glob("*.dl"))]
 
 
 def _stock_rules() -> list[Path]:
     return sorted(layout.RULES.rglob("*.dl"))
 
 
-def stock_files() -> list[Path]:
-    return _core_files() + _stock_rules()
+def stock_files(analysis: str) -> list[Path]:
+    return _core_files(analysis) + _stock_rules()
 
 
 def _compile(program: Path, *, optimised: bool) -> Path:
@@ -77,11 +81,13 @@ def _run_souffle(files: Sequence[Path], facts: Path, derived: Path, temporary: P
 class Engine:
     """An engine that is ready to run, so that compiling it is not counted as analysis."""
 
-    def __init__(self, name: str, user_rules: Sequence[Path], temporary: Path) -> None:
+    def __init__(
+        self, name: str, user_rules: Sequence[Path], temporary: Path, analysis: str = "whole"
+    ) -> None:
         for path in user_rules:
             if path.stat().st_size > MOST_RULE_BYTES:
                 raise fail("this rules file is larger than 16 MiB", path)
-        core, stock = _core_files(), stock_files()
+        core, stock = _core_files(analysis), stock_files(analysis)
         more = _stock_rules() + [path for path in user_rules if path.resolve() not in stock]
         self._files = core + more
         self._temporary = temporary
@@ -94,10 +100,11 @@ class Engine:
             _run_souffle(self._files, facts, derived, self._temporary)
 
 
-def _build_stock_engine() -> None:
-    with scratch() as temporary:
-        Engine("embedded", [], temporary)
+def _build_stock_engines() -> None:
+    for analysis in ANALYSES:
+        with scratch() as temporary:
+            Engine("embedded", [], temporary, analysis)
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status(_build_stock_engine))
+    sys.exit(exit_status(_build_stock_engines))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from . import layout
 from .documents import read_document
+from .engine import ANALYSES
 from .errors import fail
 from .tags import KINDS, Tag, tags_in
 
@@ -26,12 +27,14 @@ class Recipe:
     path: Path
     source: Source
     packages: list[str]
+    uses: list[str]
     build: list[str]
     links: list[str]
     install: list[str]
     prefix: str
     check: list[str]
     verify: list[str]
+    analysis: str
     rules: list[Path]
     tags: list[Tag]
 
@@ -49,27 +52,34 @@ def read_recipe(target: str) -> Recipe:
     """`target` is the name of a stock recipe, or the path of a .toml file."""
     path = _find(target)
     document = read_document(path)
-    document.allow_only(["version", "rules", "source", "build", *KINDS])
+    document.allow_only(["version", "analysis", "rules", "source", "build", *KINDS])
     source, build = document.table("source"), document.table("build")
     source.allow_only([*_SOURCE_KINDS, "sha256"])
-    build.allow_only(["packages", "commands", "links", "install", "prefix", "check", "verify"])
+    build.allow_only(
+        ["packages", "uses", "commands", "links", "install", "prefix", "check", "verify"]
+    )
     kinds = [kind for kind in _SOURCE_KINDS if kind in source.entries]
     if len(kinds) != 1:
         raise source.error("[source] needs exactly one of 'url', 'debian' and 'crate'")
     for key in "commands", "links", "install":
         if not build.texts(key):
             raise build.error(f"[build] needs '{key}'")
+    analysis = document.text("analysis", "whole")
+    if analysis not in ANALYSES:
+        raise document.error(f"'analysis' is {' or '.join(map(repr, ANALYSES))}", "analysis")
     return Recipe(
         name=path.stem,
         path=path,
         source=Source(kinds[0], source.text(kinds[0]), source.text("sha256")),
         packages=build.texts("packages"),
+        uses=build.texts("uses"),
         build=build.texts("commands"),
         links=build.texts("links"),
         install=build.texts("install"),
         prefix=build.text("prefix", "/usr/local"),
         check=build.texts("check"),
         verify=build.texts("verify"),
+        analysis=analysis,
         rules=[path.parent / name for name in document.texts("rules")],
         tags=tags_in(document),
     )

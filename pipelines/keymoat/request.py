@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .engine import ANALYSES
 from .errors import fail
 from .relations import read_facts, write_facts
 from .tags import Tag, read_tags
@@ -29,6 +30,7 @@ class Request:
     allow_unmodelled: bool = False
     audit: bool = False
     grants: list[str] = field(default_factory=list)
+    analysis: str = "whole"
 
     @property
     def flavour(self) -> str:
@@ -65,6 +67,8 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.rules.append(Path(path))
             case "engine", "=", engine if engine in ENGINES:
                 request.engine = engine
+            case "analysis", "=", analysis if analysis in ANALYSES:
+                request.analysis = analysis
             case "allow-unmodelled", "", "":
                 request.allow_unmodelled = True
             case "audit", "", "":
@@ -73,6 +77,6 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.grants.append(library_name(library))
             case _:
                 known = "tags=FILE, rules=FILE, engine=embedded|souffle, allow-unmodelled, "
-                known += "audit or grant=LIBRARY"
+                known += "analysis=whole|modular, audit or grant=LIBRARY"
                 raise fail(f"unknown flag {flag!r}; after --keymoat- comes {known}")
     return request

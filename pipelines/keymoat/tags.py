@@ -11,7 +11,7 @@ KINDS = {"cryptotag": "secret", "mxortag": "mxor", "publictag": "public"}
 
 # Each kind of subject, and the key that says where to look for it.
 _SCOPES = {"variable": "function", "parameter": "function", "field": "struct"}
-# A `*` stands for any run of characters.
+# A `*` stands for any run of characters, and a `.` leads into a struct that has no name.
 _IDENTIFIER = re.compile(r"(?!\d)[\w$*]+")
 
 
@@ -48,7 +48,7 @@ def _names(entry: Table, key: str) -> list[str]:
     if key == "struct":
         names = [re.sub(r"^(struct|union)\s+", "", name) for name in names]
     for name in names:
-        if not _IDENTIFIER.fullmatch(name):
+        if not all(map(_IDENTIFIER.fullmatch, name.split(".") if key == "field" else [name])):
             raise entry.error(f"{name!r} is not a C identifier", key)
     return names
 

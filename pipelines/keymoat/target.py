@@ -1,6 +1,7 @@
 """Follows a recipe: build once and record the links, analyse them as one set, and link again."""
 
 import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,8 @@ from .cc import RECORD_VARIABLE
 from .checks import FOUND
 from .engine import stock_files
 from .errors import fail, run_tool, say
-from .files import digest, remove, scratch
-from .recipe import Recipe
+from .files import digest, locked, remove, scratch
+from .recipe import Recipe, read_recipe
 from .request import Request
 from .steps import Steps
 
@@ -34,6 +35,14 @@ def _compiler_digest(*native: Path) -> str:
     return digest(*(Path(__file__).with_name(name) for name in drivers), *native)
 
 
+def _used_recipes(recipe: Recipe) -> list[Recipe]:
+    paths = (str(recipe.path.parent / name) if ".toml" in name else name for name in recipe.uses)
+    used = list(map(read_recipe, paths))
+    if nested := next((each for each in used if each.uses), None):
+        raise fail(f"'{nested.name}' uses a recipe itself, so it cannot be used", recipe.path)
+    return used
+
+
 class Target:
     """One recipe's folder under out/. Hold its `work` folder's lock while using it."""
 
@@ -45,6 +54,9 @@ class Target:
         self._records = self.work / "links"
         self._local_source = local_source
         self._steps = Steps(recipe.name, self.work)
+        self._used = [
+            Target(used, directory.parent / used.name, None) for used in _used_recipes(recipe)
+        ]
 
     def _environment(self, **variables: str) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
@@ -55,6 +67,9 @@ class Target:
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
             RECORD_VARIABLE: str(self._records),
         }
+        for used in self._used:
+            name = re.sub(r"\W", "_", used.recipe.name.upper(), flags=re.ASCII)
+            environment[f"{name}_PREFIX"] = str(used.directory.absolute() / "plain")
         return environment | variables
 
     def _shell(self, commands: list[str], **variables: str) -> None:
@@ -95,7 +110,10 @@ class Target:
         return local
 
     def _build(self) -> str:
-        origin, recipe = self._origin(), self.recipe
+        origin, recipe, used_keys = self._origin(), self.recipe, []
+        for used in self._used:
+            with locked(used.work):
+                used_keys.append(used._build())
 
         def build() -> None:
             self._remove_links()
@@ -108,7 +126,9 @@ class Target:
             self._install("plain")
 
         tools = _compiler_digest(layout.PRAGMA_PLUGIN, layout.PREPARE, layout.SUBSTITUTE_PLUGIN)
-        key = digest(origin, tools, str(self.work), recipe.prefix, *recipe.build, *recipe.install)
+        key = digest(
+            origin, tools, str(self.work), recipe.prefix, *recipe.build, *recipe.install, *used_keys
+        )
         self._steps.run("build", key, [self._tree, self.directory / "plain"], build)
         return key
 
@@ -124,8 +144,8 @@ class Target:
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""
         tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
-        request = replace(extra, tags=tags, rules=rules)
-        inputs = digest(*stock_files(), *rules, layout.EXTRACT, layout.INSTRUMENT)
+        request = replace(extra, tags=tags, rules=rules, analysis=self.recipe.analysis)
+        inputs = digest(*stock_files(request.analysis), *rules, layout.EXTRACT, layout.INSTRUMENT)
         key = digest(self._build(), inputs, repr(request), *self.recipe.links)
 
         def analyze() -> None:

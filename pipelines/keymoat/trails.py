@@ -27,26 +27,33 @@ class Trails:
             int(number): Stop(file, int(line), function, kind, what)
             for number, file, line, function, kind, what in read_derived(derived, "trail_stop")
         }
+        self._tree: dict[int, int | None] = {}
         self._next = defaultdict(list)
         for start, end in sorted((int(a), int(b)) for a, b in read_derived(derived, "trail")):
             self._next[start].append(end)
 
     def shortest(self, goals: Collection[int]) -> list[Stop]:
         """The chain with the fewest lines that ends at one of `goals`; empty if there is none."""
+        previous = self.tree()
+        end = next((number for number in previous if number in goals), None)
+        return [] if end is None else self._chain(end, previous)
+
+    def tree(self) -> dict[int, int | None]:
+        """The stop before each one on its shortest chain, with the nearest stops first."""
+        if self._tree:
+            return self._tree
         tags = sorted(number for number, stop in self.stops.items() if stop.kind == "tag")
         queue: deque[tuple[int, int | None]] = deque((tag, None) for tag in tags)
-        previous: dict[int, int | None] = {}
+        previous = self._tree
         while queue:
             here, before = queue.popleft()
             if here in previous:
                 continue
             previous[here] = before
-            if here in goals:
-                return self._chain(here, previous)
             for there in self._next[here]:
                 is_free = self._place(there) == self._place(here)
                 (queue.appendleft if is_free else queue.append)((there, here))
-        return []
+        return previous
 
     def _place(self, number: int) -> str | None:
         return self.stops[number].place if number in self.stops else None

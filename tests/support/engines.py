@@ -14,11 +14,11 @@ def rows_by_relation(folder):
     return {path.stem: sorted(path.read_text().splitlines()) for path in files}
 
 
-def assert_engines_agree(results, temporary, rules=()):
+def assert_engines_agree(results, temporary, rules=(), analysis="whole"):
     """`results` came from the embedded engine."""
     derived = temporary / "souffle"
     derived.mkdir()
-    Engine("souffle", rules, temporary).run(results / "facts", derived)
+    Engine("souffle", rules, temporary, analysis).run(results / "facts", derived)
     expected = rows_by_relation(results / "derived")
     assert expected["secret_buffers"]
     assert rows_by_relation(derived) == expected

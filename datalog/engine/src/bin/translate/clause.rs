@@ -11,8 +11,14 @@ use std::collections::HashMap;
 pub fn translate(rule: &Rule, types: &Types, symbols: &mut IndexSet<String>) -> Result<String> {
     let place = &rule.head.place;
     let (head, bound) = (types.arguments(&rule.head)?, HashMap::new());
+    let mut typed = head.clone();
+    for literal in &rule.body {
+        if let Literal::Atom(atom) | Literal::Negation(atom) = literal {
+            typed.extend(types.arguments(atom)?);
+        }
+    }
     let mut clause =
-        Clause { types, symbols, place, head: &head, bound, body: Vec::new(), temporaries: 0 };
+        Clause { types, symbols, place, typed: &typed, bound, body: Vec::new(), temporaries: 0 };
     let mut waiting = Vec::new();
     for literal in &rule.body {
         waiting.push(literal);
@@ -31,7 +37,8 @@ struct Clause<'a> {
     types: &'a Types,
     symbols: &'a mut IndexSet<String>,
     place: &'a Place,
-    head: &'a [(Term, Type)],
+    /// The arguments of all the rule's atoms.
+    typed: &'a [(Term, Type)],
     bound: HashMap<String, Type>,
     body: Vec<String>,
     temporaries: usize,
@@ -70,7 +77,7 @@ impl Clause<'_> {
         match term {
             Term::Variable(name) => self.bound.get(name).copied().or_else(|| {
                 let names_it = |term: &Term| matches!(term, Term::Variable(other) if other == name);
-                self.head.iter().find(|(term, _)| names_it(term)).map(|(_, of)| *of)
+                self.typed.iter().find(|(term, _)| names_it(term)).map(|(_, of)| *of)
             }),
             Term::Branch(name, _) => self.types.owner(name),
             Term::Symbol(_) => Some(Type::Symbol),

@@ -1,0 +1,53 @@
+"""`keymoat spread`: the flows through which most secrets spread."""
+
+from collections import Counter
+from pathlib import Path
+
+from .analysis import holds_results
+from .errors import fail
+from .trails import Stop, Trails
+
+# A buffer that hands this much of its spread on to a single other one gets no line of its own.
+_SAME_FLOW = 0.9
+
+
+def _describe(stop: Stop) -> str:
+    name = f"'{stop.what}'" if stop.what else "a buffer"
+    what = stop.what if stop.kind == "tag" else name
+    return f"{stop.place} {what}" + (f" in {stop.function}" if stop.function else "")
+
+
+def rank(trails: Trails) -> list[tuple[int, Stop, Stop]]:
+    """Each flow from a tag or buffer to a buffer, with the number of stops that it leads to.
+
+    A stop counts for the flows on its shortest chain from a tag, the one that `explain` shows.
+    """
+    previous = trails.tree()
+    behind: Counter[int] = Counter()
+    source: dict[int, int] = {}
+    for here, before in previous.items():
+        if before is not None:
+            is_step = before not in trails.stops or trails.stops[before].kind == "step"
+            source[here] = source[before] if is_step else before
+    widest: Counter[int] = Counter()
+    for here, before in reversed(previous.items()):
+        behind[here] += 1
+        if before is not None:
+            behind[before] += behind[here]
+            if here in trails.stops and trails.stops[here].kind == "buffer":
+                widest[source[here]] = max(widest[source[here]], behind[here])
+    flows = [
+        (behind[here], trails.stops[start], trails.stops[here])
+        for here, start in source.items()
+        if here in trails.stops and trails.stops[here].kind == "buffer"
+        if widest[here] < _SAME_FLOW * behind[here]
+    ]
+    return sorted(flows, key=lambda flow: (-flow[0], flow[1:]))
+
+
+def spread(directory: Path, most: int) -> str:
+    if not holds_results(directory):
+        raise fail("this folder holds no results of keymoat", directory)
+    flows = rank(Trails(directory / "derived"))[:most]
+    lines = [f"{count:7}  {_describe(a)}\n{'':9}-> {_describe(b)}" for count, a, b in flows]
+    return "\n".join(["secrets  flow", *lines])

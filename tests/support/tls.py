@@ -1,0 +1,134 @@
+"""The example servers, a TLS client for them, and the secrets of its connections."""
+
+import hmac
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+
+from .tools import KEYMOAT, ROOT, run
+
+VERSIONS = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
+REQUEST = b"GET /index.html HTTP/1.1\r\nHost: localhost\r\n\r\n"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+class Server:
+    def __init__(self, process, folder, port):
+        self.process, self.folder, self.port = process, folder, port
+
+    def workers(self):
+        pid = self.process.pid
+        assert self.process.poll() is None, (self.folder / "error.log").read_text()
+        return set(Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+
+    def reload(self):
+        old = self.workers()
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: (now := self.workers()) and not now & old)
+
+    def readable(self, secrets):
+        """The secrets, by file name, of which `keymoat verify` finds a piece in any process."""
+        found = set()
+        for pid in self.process.pid, *self.workers():
+            flags = [f"--secret={path}" for path in secrets]
+            done = run(KEYMOAT, "verify", "--full", f"--pid={pid}", *flags, check=False)
+            assert done.returncode in (0, 3), done.stderr
+            found |= {path.name for path in secrets if str(path) in done.stdout}
+            assert found or done.returncode == 0, done.stdout
+        return found
+
+
+@contextmanager
+def serving(name, prefix, folder):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = [ROOT / "examples/servers/serve", name, prefix, folder, str(port)]
+    process = subprocess.Popen(command, start_new_session=True)
+    try:
+        server = Server(process, folder, port)
+        wait_until(lambda: (folder / "server.pid").exists() or process.poll() is not None)
+        wait_until(lambda: len(server.workers()) >= 2)
+        yield server
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def client(version, key_log=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.minimum_version = context.maximum_version = version
+    context.keylog_filename = key_log
+    return context
+
+
+def fetch_page(context, port, session=None):
+    """Leaves the connection open."""
+    plain = socket.create_connection(("127.0.0.1", port), timeout=60)
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection = context.wrap_socket(plain, session=session)
+    connection.sendall(REQUEST)
+    reply = b""
+    while not reply.endswith(b"hello\n"):
+        part = connection.recv(4096)
+        assert part, reply
+        reply += part
+    assert reply.startswith(b"HTTP/1.1 200")
+    return connection
+
+
+def _expand(secret, label, size):
+    digest = {32: hashes.SHA256, 48: hashes.SHA384}[len(secret)]()
+    info = size.to_bytes(2, "big") + bytes([6 + len(label)]) + b"tls13 " + label + b"\0"
+    return HKDFExpand(digest, size, info).derive(secret)
+
+
+def _key_block(master, client_random, server_random):
+    seed = b"key expansion" + server_random + client_random
+    return hmac.digest(master, hmac.digest(master, seed, "sha256") + seed, "sha256")
+
+
+def secrets_of(key_log, server_randoms, folder):
+    """Files with what the client has logged, and with the traffic keys that follow from it."""
+    secrets = {}
+    for line in key_log.read_text().splitlines()[1:]:
+        label, client_random, secret = line.split()
+        name, secret = f"{label}.{client_random[:8]}", bytes.fromhex(secret)
+        secrets[name] = secret
+        if label == "CLIENT_RANDOM":
+            for number, random in enumerate(server_randoms):
+                block = _key_block(secret, bytes.fromhex(client_random), random)
+                secrets[f"{name}.keys{number}"] = block
+        elif "TRAFFIC" in label:
+            secrets[f"{name}.key"] = _expand(secret, b"key", 32 if len(secret) == 48 else 16)
+            secrets[f"{name}.finished"] = _expand(secret, b"finished", len(secret))
+    for name, secret in secrets.items():
+        (folder / f"{name}.hex").write_text(secret.hex())
+    return [folder / f"{name}.hex" for name in secrets]
+
+
+def note_server_randoms(context):
+    """Returns a list that grows with each ServerHello."""
+    randoms = []
+
+    def on_message(_connection, direction, _version, content, kind, data):
+        if (direction, content, kind) == ("read", 22, 2):
+            randoms.append(data[6:38])
+
+    context._msg_callback = on_message
+    return randoms

@@ -1,0 +1,207 @@
+"""The OpenSSL recipe: its figures, its own tests, and the programs that run on it unchanged."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import leaks, tls
+from support.engines import assert_engines_agree, needs_souffle
+from support.machines import has_protection_keys
+from support.tools import KEYMOAT, PLAIN_CC, ROOT, TESTS, relation, run
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
+needs_keys = pytest.mark.skipif(
+    not has_protection_keys(), reason="this is too slow for QEMU, and for mprotect"
+)
+
+HOURS = 3 * 3600
+LIBRARIES = "libcrypto.so.3", "libssl.so.3"
+# Some of OpenSSL's test servers listen on every address, so they get a network with only loopback.
+ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+
+
+@pytest.fixture(scope="module")
+def out():
+    """The folder of `make harden`, so that nothing is built twice."""
+    run(KEYMOAT, "harden", "openssl", "--out", ROOT / "out", timeout=HOURS)
+    return ROOT / "out" / "openssl"
+
+
+def test_few_operations_touch_secrets_or_run_open(out):
+    summary = json.loads((out / "summary.json").read_text())
+    assert summary["crypto_operations"] <= 0.12 * summary["memory_operations"]
+    assert summary["exposed_operations"] <= 0.20 * summary["memory_operations"]
+    assert summary["warnings"] == 0
+
+
+def test_no_parser_of_libssl_touches_protected_memory(out):
+    files = {row["file"] for row in relation(out, "crypto_operations")}
+    assert "ssl/tls13_enc.c" in files
+    assert not files & {"ssl/statem/extensions_srvr.c", "ssl/statem/extensions_cust.c"}
+
+
+@needs_souffle
+def test_the_engines_agree_on_it(out, tmp_path):
+    assert_engines_agree(out, tmp_path, analysis="modular")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_the_interface_is_the_plain_one(out, library):
+    plain, hardened = (
+        run("nm", "-D", "--defined-only", "-j", out / each / "lib" / library).stdout.split()
+        for each in ("plain", "hardened")
+    )
+    assert len(plain) > 500
+    assert hardened == plain
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        'seal("aes-256-gcm")',
+        'seal("chacha20-poly1305")',
+        'authenticate("sha256")',
+        'authenticate("sha384")',
+        'authenticate("sha1")',
+        'authenticate("sha3-256")',
+        'sign("ed25519")',
+        'agree("x25519")',
+        'expand("sha256")',
+    ],
+)
+def test_a_plain_caller_finds_nothing_left(out, use, machine, probe, tmp_path):
+    builds = [
+        (PLAIN_CC, ["-w", f"-DUSE={use}", f"-I{at}/include", f"-L{at}/lib", "-lcrypto", rpath])
+        for at in (out / "plain", out / "hardened")
+        for rpath in [f"-Wl,-z,now,-rpath,{at}/lib"]
+    ]
+    leaks.compare(TESTS / "callers" / "openssl.c", builds, machine, probe, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "algorithm", ["RSA", "EC -pkeyopt group:P-256", "EC -pkeyopt group:P-384", "ED25519"]
+)
+@pytest.mark.parametrize("form", ["", "-outform DER", "-traditional", "-aes256 -passout pass:test"])
+def test_no_piece_of_a_key_file_is_left_after_signing(out, algorithm, form, tmp_path):
+    if (algorithm, form) == ("ED25519", "-traditional"):
+        pytest.skip("Ed25519 keys have no traditional form")
+    run("openssl", "genpkey", "-algorithm", *algorithm.split(), "-out", "key.pem", cwd=tmp_path)
+    run("openssl", "pkey", "-in", "key.pem", *form.split(), "-out", "key", cwd=tmp_path)
+    (tmp_path / "text").write_text("text")
+    sign = [
+        "pkeyutl",
+        "-sign",
+        "-rawin",
+        "-inkey",
+        "key",
+        "-passin",
+        "pass:test",
+        "-in",
+        "text",
+        "-out",
+        "signature",
+    ]
+    verify = [KEYMOAT, "verify", "--secret=key.pem", "--at=syscall:write", "--at=exit", "--"]
+    plain, hardened = (
+        run(*verify, out / each / "bin/openssl", *sign, cwd=tmp_path, check=False)
+        for each in ("plain", "hardened")
+    )
+    assert plain.returncode == 3, plain.stderr
+    assert hardened.returncode == 0, hardened.stdout + hardened.stderr
+
+
+@pytest.fixture
+def site():
+    """A server that starts as root must be able to read this as nobody."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+def readable_at_each_moment(server):
+    key = server.folder / "key.pem"
+    found = {"idle": server.readable([key])}
+    for version in tls.VERSIONS:
+        log = server.folder / f"{version.name}.log"
+        context = tls.client(version, log)
+        randoms = tls.note_server_randoms(context)
+        with (
+            tls.fetch_page(context, server.port) as first,
+            tls.fetch_page(context, server.port, first.session) as resumed,
+        ):
+            assert resumed.session_reused
+            assert first.cipher()[0] in ("ECDHE-RSA-AES128-GCM-SHA256", "TLS_AES_256_GCM_SHA384")
+            secrets = [key, *tls.secrets_of(log, randoms, server.folder)]
+            found[f"{version.name} open"] = server.readable(secrets)
+        found[f"{version.name} closed"] = server.readable(secrets)
+    return found
+
+
+@needs_keys
+@pytest.mark.parametrize("name", ["nginx", "apache"])
+def test_a_server_keeps_no_secret_readable(out, name, site):
+    with tls.serving(name, out / "plain", site / "plain") as server:
+        plain = readable_at_each_moment(server)
+    assert all("key.pem" in found for found in plain.values())
+    assert all(len(plain[f"{version.name} open"]) > 2 for version in tls.VERSIONS)
+
+    with tls.serving(name, out / "hardened", site / "hardened") as server:
+        assert not any(readable_at_each_moment(server).values())
+        contexts = [tls.client(version) for version in tls.VERSIONS]
+        workers = server.workers()
+        for number in range(10_000):
+            tls.fetch_page(contexts[number % 2], server.port).close()
+            if number == 5_000:
+                assert workers <= server.workers()
+                server.reload()
+        assert not any(readable_at_each_moment(server).values())
+    log = (site / "hardened" / "error.log").read_text()
+    assert not re.search(r"keymoat|\b(error|crit|alert|emerg)\]|signal \w+ \(11", log), log
+
+
+@needs_keys
+@pytest.mark.parametrize("flags", [[], ["--in-libssl"]], ids=["server", "libssl"])
+def test_planted_bugs_give_the_key_away_only_when_plain(out, flags):
+    shown = run(ROOT / "examples/heartbleed/run", *flags, timeout=HOURS).stdout
+    assert re.findall("RECOVERED|nothing of", shown) == ["RECOVERED"] * 2 + ["nothing of"] * 2
+
+
+@pytest.fixture(scope="module")
+def suite(out, tmp_path_factory):
+    """Runs OpenSSL's own tests, built by an ordinary compiler, on the libraries of a prefix."""
+    tree = tmp_path_factory.mktemp("suite")
+    run("tar", "-xf", out / "work/source.tar", "--strip-components=1", cwd=tree)
+    settings = ["linux-x86_64", "shared", "--openssldir=/usr/lib/ssl", "-O1", f"CC={PLAIN_CC}"]
+    run("./Configure", *settings, cwd=tree)
+    run("make", f"-j{os.cpu_count()}", cwd=tree, timeout=HOURS)
+
+    def run_on(prefix, *wrapper):
+        for library in (prefix / "lib").glob("*.so.*"):
+            shutil.copy(library, tree)
+        variables = {"SRCTOP": ".", "BLDTOP": ".", "HARNESS_JOBS": str(os.cpu_count())}
+        environment = os.environ | variables | {"PERL": "perl", "KEYMOAT_BACKEND": "pkey"}
+        command = [*ON_LOOPBACK, *wrapper, "perl", "test/run_tests.pl"]
+        done = run(*command, cwd=tree, env=environment, timeout=HOURS)
+        assert "keymoat: blocked" not in done.stdout + done.stderr
+        assert "Result: PASS" in done.stdout
+        return sorted(re.findall(r"^(\d+-test\S+) \.+ (ok|skipped)", done.stdout, re.MULTILINE))
+
+    return run_on
+
+
+@needs_keys
+def test_its_own_tests_give_the_same_results(out, suite):
+    plain = suite(out / "plain")
+    assert len(plain) > 250
+    assert suite(out / "hardened") == plain
+
+
+@needs_keys
+def test_an_audit_of_its_own_tests_logs_nothing(out, suite):
+    run(KEYMOAT, "harden", "openssl", "--audit", "--out", out.parent, timeout=HOURS)
+    assert len(suite(out / "audit", KEYMOAT, "audit", "--")) > 250
