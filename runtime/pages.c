@@ -132,7 +132,7 @@ static void hold(bool is_open) {
     return;
   lock_pages();
   keymoat_thread.holds_open = is_open;
-  openings += is_open;
+  openings += is_open && keymoat_settings.counts_gates; // A count may depend on a key.
   if (is_open ? holders++ == 0 : --holders == 0)
     apply_all();
   unlock_pages();

@@ -53,11 +53,14 @@ class Server:
 
 
 @contextmanager
-def serving(name, prefix, folder):
+def serving(name, prefix, folder, variables=()):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     command = [ROOT / "examples/servers/serve", name, prefix, folder, str(port)]
-    process = subprocess.Popen(command, start_new_session=True)
+    environment = os.environ | dict(variables)
+    process = subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
+    )
     try:
         server = Server(process, folder, port)
         wait_until(lambda: (folder / "server.pid").exists() or process.poll() is not None)
