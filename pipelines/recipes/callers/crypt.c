@@ -1,0 +1,15 @@
+// Usage: caller PASSWORD_FILE SETTING. An ordinary program that hashes a password, and wipes it.
+#include <crypt.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+int main(int argc, char **argv) {
+  static struct crypt_data scratch;
+  char password[64] = "";
+  if (argc != 3 || read(open(argv[1], O_RDONLY), password, sizeof password - 1) <= 0)
+    return 1;
+  const char *hash = crypt_rn(password, argv[2], &scratch, sizeof scratch);
+  explicit_bzero(password, sizeof password);
+  return !hash || write(STDOUT_FILENO, hash, strlen(hash)) <= 0;
+}
