@@ -1,13 +1,13 @@
 # make harden TARGET=ccrypt [SOURCE=tarball-or-tree]   build it plain and hardened, and check it
 # make harden TARGET=ccrypt AUDIT=1                    an audit build instead
 # make analyze TARGET=ccrypt [ENGINE=souffle]          only the facts and relations
-# make build | test | test-full | lint | format | docs | clean
+# make build | test | test-full | bench | lint | format | docs | clean
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SILENT:
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build packages analyze harden test test-full lint format docs clean
+.PHONY: build packages analyze harden test test-full bench lint format docs clean
 
 VENV := build/venv/bin
 NATIVE := build/lib/keymoat
@@ -15,7 +15,7 @@ CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir
 C_FILES = $(shell find benchmarks examples extractor instrumenter pipelines runtime tests \
                        -name '*.[ch]' -o -name '*.cpp')
 # The callers of libraries need headers that only their recipes download.
-SELF_CONTAINED = $(filter-out tests/callers/% examples/heartbleed/%, \
+SELF_CONTAINED = $(filter-out tests/callers/% benchmarks/workloads/% examples/heartbleed/%, \
                    $(filter benchmarks/%.c examples/%.c tests/%.c,$(C_FILES)))
 
 # The shell reads the user's values from the environment, so that they stay text.
@@ -73,6 +73,10 @@ test-full: build build/venv/develop.done
 	KEYMOAT_TEST_QEMU=1 tools/install-packages test
 	$(VENV)/python -m pytest
 	KEYMOAT_TEST_QEMU=1 $(VENV)/python -m pytest -m 'not slow' -k pkey
+
+bench: build
+	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r requirements-bench.txt
+	$(VENV)/python benchmarks/overhead.py
 
 lint: build build/venv/develop.done
 	tools/install-packages lint
