@@ -162,7 +162,9 @@ def test_a_server_keeps_no_secret_readable(out, name, site):
         assert not any(readable_at_each_moment(server).values())
     log = (site / "hardened" / "error.log").read_text()
     # The limit of locked memory is the machine's.
-    assert not re.search(r"keymoat: (?!cannot lock)|\b(error|crit|alert|emerg)\]|signal \w+ \(11", log), log
+    assert not re.search(
+        r"keymoat: (?!cannot lock)|\b(error|crit|alert|emerg)\]|signal \w+ \(11", log
+    ), log
 
 
 @needs_keys

@@ -28,13 +28,15 @@ def rank(trails: Trails) -> list[tuple[int, Stop, Stop]]:
     for here, before in previous.items():
         if before is not None:
             is_step = before not in trails.stops or trails.stops[before].kind == "step"
-            source[here] = source[before] if is_step else before
+            is_same = trails.stops.get(before) == trails.stops.get(here)
+            source[here] = source[before] if is_step or is_same else before
     widest: Counter[int] = Counter()
     for here, before in reversed(previous.items()):
         behind[here] += 1
         if before is not None:
             behind[before] += behind[here]
             if here in trails.stops and trails.stops[here].kind == "buffer":
+                widest[before] = max(widest[before], behind[here])
                 widest[source[here]] = max(widest[source[here]], behind[here])
     flows = [
         (behind[here], trails.stops[start], trails.stops[here])
