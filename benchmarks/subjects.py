@@ -105,9 +105,9 @@ def ccrypt(setting: Setting) -> Iterator[Subject]:
 
 @contextmanager
 def server(setting: Setting, name: str) -> Iterator[Subject]:
-    """The CPU time of the server alone, for a TLS 1.2 connection and one request."""
+    """The CPU time of the server alone, for a TLS 1.2 connection over P-256 and one request."""
     context = tls.client(tls.VERSIONS[0])
-    context.set_ecdh_curve("X25519")
+    context.set_ecdh_curve("prime256v1")
     variables = {"KEYMOAT_BACKEND": setting.backend, "OPENSSL_CONF": os.devnull}
     with tls.serving(name, setting.prefix, setting.folder, variables) as running:
 
