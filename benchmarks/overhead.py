@@ -59,7 +59,7 @@ CASES = [
 @dataclass
 class Row:
     workload: str
-    gates: float
+    gates: float | None
     code_ratio: float
     plain_microseconds: float | None = None
     ratio: float | None = None
@@ -79,8 +79,8 @@ def start(
     return setting, case.subject(setting, *case.arguments)
 
 
-def count_gates(case: Case, parent: Path) -> float:
-    """Two runs of different lengths, so that the start-up cancels out."""
+def count_gates(case: Case, parent: Path) -> float | None:
+    """Two runs of different lengths, so that the start-up cancels out. None if nothing reports."""
     counts = []
     short, long = (0, 1) if case.subject is ccrypt else (4, 20)
     for operations in short, long:
@@ -88,7 +88,7 @@ def count_gates(case: Case, parent: Path) -> float:
         with running as subject:
             subject.sample(operations)
         counts.append(setting.gates())
-    return (counts[1] - counts[0]) / (long - short)
+    return round((counts[1] - counts[0]) / (long - short), 1) if counts[1] > counts[0] else None
 
 
 def code_size(case: Case, flavour: str) -> int:
@@ -98,7 +98,7 @@ def code_size(case: Case, flavour: str) -> int:
 
 def measure(case: Case, parent: Path) -> Row:
     growth = code_size(case, case.flavour) / code_size(case, "plain")
-    row = Row(case.title, round(count_gates(case, parent), 1), round(growth, 3))
+    row = Row(case.title, count_gates(case, parent), round(growth, 3))
     if not HAS_KEYS:
         return row
     with (
@@ -132,7 +132,7 @@ def draw(rows: list[Row], path: Path) -> None:
             errors = [[100 * (row.ratio - row.ratio_low)], [100 * (row.ratio_high - row.ratio)]]
             axes.barh(at, 100 * (row.ratio - 1), xerr=errors, color="tab:blue")
         else:
-            axes.barh(at, row.gates, color="tab:blue")
+            axes.barh(at, row.gates or 0, color="tab:blue")
     axes.set_yticks(range(len(rows)), [row.workload for row in rows])
     axes.invert_yaxis()
     axes.set_xscale("symlog", linthresh=10)
