@@ -21,25 +21,14 @@ CallInst *callOn(IRBuilder<> &Builder, const RuntimeCall &What, CallBase &Call, 
   return callRuntime(Builder, What.Function, Result, Operand);
 }
 
-/// `if (Condition) copy; else Call;`. Returns the copy.
+/// The copy's result is as secret as the call's.
 CallBase &duplicate(CallBase &Call, Value *Condition, Marks &M) {
-  Instruction *Then = nullptr, *Else = nullptr;
-  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else);
-  BasicBlock *Join = Call.getParent();
-  auto *Copy = cast<CallBase>(Call.clone());
-  Copy->insertBefore(Then);
-  Call.moveBefore(Else);
-  if (!Call.getType()->isVoidTy()) {
-    PHINode *Result = PHINode::Create(Call.getType(), 2, "", Join->begin());
-    Call.replaceAllUsesWith(Result);
-    Result->addIncoming(Copy, Copy->getParent());
-    Result->addIncoming(&Call, Call.getParent());
-    if (M.Secret.contains(&Call)) {
-      M.Secret.insert(Result);
-      M.Secret.insert(Copy);
-    }
+  CallBase &Copy = keymoat::duplicate(Call, Condition);
+  if (M.Secret.contains(&Call) && !Call.getType()->isVoidTy()) {
+    M.Secret.insert(Copy.user_back());
+    M.Secret.insert(&Copy);
   }
-  return *Copy;
+  return Copy;
 }
 
 void setSide(Instruction &I, StringRef Side, Marks &M) {
@@ -76,7 +65,7 @@ void aim(CallBase &Call, const Target &T, Marks &M) {
       Holds = Builder.CreateOr(callOn(Builder, Guard, Call, Builder.getInt32Ty()), Holds);
     Opened = &duplicate(Call, Builder.CreateIsNotNull(Holds), M);
     setSide(*Opened, "open", M);
-    setSide(Call, "closed", M);
+    setSide(Call, M.IsOnEitherSide && !M.Closed.contains(&Call) ? "either" : "closed", M);
     if (T.Callee)
       Call.setCalledOperand(T.Callee->PlainCopy);
   }
@@ -104,20 +93,6 @@ void lend(CallBase &Call, unsigned BufferAt, unsigned LengthAt) {
   callRuntime(Builder, "__keymoat_take_back", Builder.getVoidTy(), {Buffer, Copy, Length});
 }
 
-/// Outside code runs open throughout, because it may pass its own locals back in.
-Error openForOutsideCode(CallBase &Call, const std::set<int64_t> &Positions, Marks &M) {
-  IRBuilder<> Builder(&Call);
-  Value *Holds = holdsForAny(Builder, "__keymoat_is_outside", Call.getCalledOperand());
-  if (!Positions.count(Untested)) {
-    const auto Arguments = map_range(Positions, [&](int64_t At) { return Call.getArgOperand(At); });
-    Holds = Builder.CreateAnd(Holds,
-                              holdsForAny(Builder, "__keymoat_is_protected", to_vector(Arguments)));
-  }
-  CallBase &Opened = duplicate(Call, Holds, M);
-  M.Secret.remove(&Opened);
-  return outline(Opened.getParent(), "stay_open", M.Label).takeError();
-}
-
 /// Whether the call through the pointer already does what `T` asks.
 bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
   const bool SameCode = T.Variant.empty() && (!T.Callee || T.Callee->Copy == T.Callee->Original);
@@ -125,11 +100,35 @@ bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
   return SameCode && SameSide && T.Guards.empty() && T.Before.empty() && T.After.empty();
 }
 
+/// The condition on which a call through a pointer reaches one of `Callees`.
+Value *reaches(CallBase &Call, ArrayRef<Value *> Callees) {
+  IRBuilder<> Builder(&Call);
+  SmallVector<Value *> Matches;
+  for (Value *Callee : Callees)
+    Matches.push_back(Builder.CreateICmpEQ(Call.getCalledOperand(), Callee));
+  return Builder.CreateOr(Matches);
+}
+
 Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   const auto Others = S.Targets.find(0);
   const Target Fallback = Others == S.Targets.end() ? Target{} : Others->second;
   const StringRef FallbackSide = Fallback.Side == "open" ? "open" : "closed";
   const bool ChoiceIsOpen = M.Open.contains(&Call);
+  auto BranchOff = [&](ArrayRef<Value *> Callees, const Target &T) {
+    BasicBlock *Choice = Call.getParent();
+    Instruction *Before = Call.getPrevNode();
+    CallBase &Chosen = duplicate(Call, reaches(Call, Callees), M);
+    if (Callees.size() == 1)
+      Chosen.setCalledOperand(Callees[0]);
+    if (ChoiceIsOpen)
+      for (Instruction *I = Choice->getTerminator(); I != Before; I = I->getPrevNode())
+        M.Open.insert(I);
+    setSide(Chosen, T.Side, M);
+    aim(Chosen, T, M);
+  };
+
+  // External functions that are treated alike share one call.
+  std::map<std::pair<StringRef, std::set<RuntimeCall>>, SmallVector<Value *>> Alike;
   for (const auto &[Number, T] : S.Targets) {
     if (Number == 0 || (Fallback.Loans.empty() && fallbackServes(T, FallbackSide, M)))
       continue;
@@ -138,25 +137,50 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
     Value *Callee = M.F.getParent()
                         ->getOrInsertFunction(Known->getName(), Known->getFunctionType())
                         .getCallee();
-    auto *Matches =
-        new ICmpInst(Call.getIterator(), CmpInst::ICMP_EQ, Call.getCalledOperand(), Callee);
-    CallBase &Direct = duplicate(Call, Matches, M);
-    Direct.setCalledOperand(Callee);
-    if (ChoiceIsOpen) {
-      M.Open.insert(Matches);
-      M.Open.insert(Matches->getParent()->getTerminator());
-    }
-    setSide(Direct, T.Side, M);
-    aim(Direct, T, M);
+    if (T.Callee || !T.Variant.empty() || !T.Before.empty() || !T.After.empty())
+      BranchOff(Callee, T);
+    else
+      Alike[{T.Side, T.Guards}].push_back(Callee);
   }
+  for (const auto &[Treatment, Callees] : Alike) {
+    Target Shared;
+    std::tie(Shared.Side, Shared.Guards) = Treatment;
+    BranchOff(Callees, Shared);
+  }
+
   setSide(Call, FallbackSide, M);
   for (const auto &[Buffer, Length] : Fallback.Loans)
     lend(Call, Buffer, Length);
-  return Fallback.OutsideGuards.empty() ? Error::success()
-                                        : openForOutsideCode(Call, Fallback.OutsideGuards, M);
+  if (Fallback.OutsideGuards.empty() && Fallback.Side != "either")
+    return Error::success();
+  if (Fallback.Side != "either")
+    setSide(duplicate(Call, targetIsNear(Call), M), FallbackSide, M);
+  setSide(Call, "either", M);
+  M.Secret.remove(&Call);
+  M.Optional.remove(&Call);
+  Expected<CallInst *> Tested = dispatch(Call, Fallback, M.Label);
+  if (Tested && Fallback.Side != "either")
+    setSide(**Tested, FallbackSide, M);
+  return Tested.takeError();
 }
 
 } // namespace
+
+CallBase &duplicate(CallBase &Call, Value *Condition) {
+  Instruction *Then = nullptr, *Else = nullptr;
+  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else);
+  BasicBlock *Join = Call.getParent();
+  auto *Copy = cast<CallBase>(Call.clone());
+  Copy->insertBefore(Then);
+  Call.moveBefore(Else);
+  if (!Call.getType()->isVoidTy()) {
+    PHINode *Result = PHINode::Create(Call.getType(), 2, "", Join->begin());
+    Call.replaceAllUsesWith(Result);
+    Result->addIncoming(Copy, Copy->getParent());
+    Result->addIncoming(&Call, Call.getParent());
+  }
+  return *Copy;
+}
 
 Error redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   if (goesThroughPointer(Call))

@@ -48,17 +48,24 @@ static auto anyParameter(Function &F, StringRef Test, const std::set<int64_t> &P
   };
 }
 
+void forwardEntry(Function &F, Function &Copy) {
+  callInstead(F, &Copy, [](IRBuilder<> &Builder) { return Builder.getTrue(); });
+}
+
 Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label) {
   BasicBlock *Call = callInstead(F, &F, anyParameter(F, "__keymoat_needs_key", Positions));
   return outline(Call, "stay_open", Label).takeError();
 }
 
 Error gateEntry(Function &F, Function &Gated, const std::set<int64_t> &Positions, int64_t Label) {
+  admitOpenCallers(F);
+  shrink(F);
   BasicBlock *Call = callInstead(F, &Gated, anyParameter(F, "__keymoat_is_protected", Positions));
   return outline(Call, "enter", Label).takeError();
 }
 
 void divertEntry(Function &F, StringRef Variant) {
+  shrink(F);
   callInstead(F, F.getParent()->getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
               anyParameter(F, "__keymoat_allocated", {0}));
 }

@@ -117,15 +117,16 @@ bool isOptional(const Blocks &Region, const Marks &M) {
 
 Error placeGates(Marks &M) {
   SmallVector<Function *> OpenCode;
-  if (M.IsGated) {
+  if (M.IsGated || M.IsOnEitherSide) {
     probeStack(M.F);
     OpenCode.push_back(&M.F);
-  } else {
+  }
+  if (!M.IsGated)
     for (const Blocks &Region : findOpenRegions(M).All)
       if (Error Failure = outline(Region, "enter", M.Label, isOptional(Region, M))
                               .moveInto(OpenCode.emplace_back()))
         return Failure;
-  }
+  erase(OpenCode, nullptr);
   for (Function *F : OpenCode) {
     Regions Closed;
     for (BasicBlock *Block : Blocks(make_pointer_range(*F)))

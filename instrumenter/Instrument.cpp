@@ -27,7 +27,8 @@ static void removeTags(Function &F) {
 }
 
 static bool changesFrame(const Replica &R) {
-  return R.Plan->IsGated || any_of(make_second_range(R.Steps), [](const Step *S) {
+  return R.Plan->IsGated || R.Plan->IsOnEitherSide ||
+         any_of(make_second_range(R.Steps), [](const Step *S) {
            return !S->Side.empty() || !S->Home.empty() || S->StartsOpenLoop ||
                   any_of(make_second_range(S->Targets),
                          [](const Target &T) { return !T.Callee || !T.Side.empty(); });
@@ -53,7 +54,7 @@ static void useShadow(Instruction &Field, Marks &M) {
 }
 
 static Error rewrite(Replica &R, const Numbering &Ids) {
-  Marks M{*R.Body, R.Plan->IsGated, R.Plan->Label};
+  Marks M{*R.Body, R.Plan->IsGated, R.Plan->IsOnEitherSide, R.Plan->Label};
   for (const auto &[Handle, S] : R.Steps)
     if (S->StartsOpenLoop)
       M.OpenLoopHeaders.push_back(cast<Instruction>(Handle)->getParent());
@@ -104,13 +105,10 @@ static void forgetMemoryEffects(Function &F) {
       Call->removeFnAttr(Attribute::Memory);
 }
 
-/// The original of a function, and its gated copy if it has one.
-static SmallVector<Function *> copiesOf(Id Number, const Plan &P, const Numbering &Ids) {
-  SmallVector<Function *> Copies{Ids.find<Function>(Number)};
+/// The gated copy of a function if it has one, or else the original.
+static Function &bodyOf(Id Number, const Plan &P, const Numbering &Ids) {
   const auto Found = P.Activations.find({Number, "nil"});
-  if (Found != P.Activations.end() && Found->second.IsGated)
-    Copies.push_back(Found->second.Copy);
-  return Copies;
+  return Found == P.Activations.end() ? *Ids.find<Function>(Number) : *Found->second.Copy;
 }
 
 static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
@@ -120,16 +118,20 @@ static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
   for (const auto &[Root, Label] : P.CallbackLabels)
     if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
       return Failure;
+  for (const Activation &A : make_second_range(P.Activations))
+    if (A.IsOnEitherSide) {
+      admitOpenCallers(*A.Original);
+      if (A.IsGated)
+        forwardEntry(*A.Original, *A.Copy);
+    }
   for (const auto &[Number, Gate] : P.EntryGates)
-    if (Error Failure = gateEntry(*Ids.find<Function>(Number),
-                                  *P.Activations.at({Number, "nil"}).Copy, Gate.second, Gate.first))
+    if (Error Failure =
+            gateEntry(*Ids.find<Function>(Number), bodyOf(Number, P, Ids), Gate.second, Gate.first))
       return Failure;
   for (const auto &[Number, Variant] : P.Diversions)
-    for (Function *F : copiesOf(Number, P, Ids))
-      divertEntry(*F, Variant);
+    divertEntry(bodyOf(Number, P, Ids), Variant);
   for (const auto &[Number, Change] : P.ScopeChanges)
-    for (Function *F : copiesOf(Number, P, Ids))
-      changeScopes(*F, Change);
+    changeScopes(bodyOf(Number, P, Ids), Change);
   for (const auto &[Number, Size] : P.ReturnedCopies)
     returnCopy(*Ids.find<Function>(Number), Size);
   return Error::success();

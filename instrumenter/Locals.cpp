@@ -4,17 +4,33 @@
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/EscapeEnumerator.h"
 
 using namespace llvm;
 
 namespace keymoat {
 
+/// Those that abi.h marks with KEYMOAT_QUESTION.
+static bool isQuestion(StringRef Name) {
+  return Name.consume_front("__keymoat_") &&
+         is_contained({"is_protected", "is_outside", "allocated", "shadow"}, Name);
+}
+
 CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
                       ArrayRef<Value *> Arguments) {
   const auto Types = to_vector(map_range(Arguments, [](Value *V) { return V->getType(); }));
   Module &M = *Builder.GetInsertBlock()->getModule();
-  return Builder.CreateCall(
+  CallInst *Call = Builder.CreateCall(
       M.getOrInsertFunction(Name.str(), FunctionType::get(Result, Types, false)), Arguments);
+  if (Function *Callee = Call->getCalledFunction(); Callee && isQuestion(Callee->getName())) {
+    Call->setCallingConv(CallingConv::PreserveMost);
+    Callee->setCallingConv(CallingConv::PreserveMost);
+    Callee->setDoesNotAccessMemory();
+    for (const auto Trait : {Attribute::NoUnwind, Attribute::WillReturn, Attribute::NonLazyBind})
+      Callee->addFnAttr(Trait);
+  }
+  return Call;
 }
 
 Value *holdsForAny(IRBuilder<> &Builder, StringRef Test, ArrayRef<Value *> Values) {
@@ -57,18 +73,61 @@ void restoreStacks(Instruction &Before, Value *Saved) {
 }
 
 void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, int64_t Label) {
-  CallInst *Moved = callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
-                                {sizeOf(Builder, Local), Builder.getInt64(Local.getAlign().value()),
-                                 Builder.getInt32(Label)});
-  Moved->addRetAttr(Attribute::NoAlias);
+  const bool MayStay = Home == "either";
+  if (MayStay && &*Builder.GetInsertPoint() == &Local)
+    Builder.SetInsertPoint(Local.getNextNode());
+  Value *Last = MayStay ? cast<Value>(&Local) : Builder.getInt32(Label);
+  CallInst *Moved =
+      callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
+                  {sizeOf(Builder, Local), Builder.getInt64(Local.getAlign().value()), Last});
   Moved->addRetAttr(Attribute::getWithAlignment(Local.getContext(), Local.getAlign()));
-  Local.replaceAllUsesWith(Moved);
+  Local.replaceUsesWithIf(Moved, [&](Use &Each) { return Each.getUser() != Moved; });
+  if (MayStay)
+    return;
+  Moved->addRetAttr(Attribute::NoAlias);
+  Local.replaceAllUsesWith(Moved); // For the debug information.
   Local.eraseFromParent();
+}
+
+static bool fitOneBlock(const Marks &M) {
+  return all_of(M.Homes, [](const auto &Each) {
+    return Each.second == "either" && Each.first->isStaticAlloca() && Each.first->getAlign() <= 16;
+  });
+}
+
+/// Variables that move only inside a gate do so together, which costs closed callers one call.
+static void moveTogether(Marks &M) {
+  IRBuilder<> Builder(&M.F.getEntryBlock(), M.F.getEntryBlock().begin());
+  SmallVector<uint64_t> Offsets{0};
+  for (const AllocaInst *Local : make_first_range(M.Homes))
+    Offsets.push_back(alignTo(Offsets.back() + *Local->getAllocationSize(M.F.getDataLayout()), 16));
+  AllocaInst *Home = Builder.CreateAlloca(ArrayType::get(Builder.getInt8Ty(), Offsets.back()));
+  Home->setAlignment(Align(16));
+  Value *Block = callRuntime(Builder, "__keymoat_either_local", Builder.getPtrTy(),
+                             {Builder.getInt64(Offsets.back()), Builder.getInt64(16), Home});
+  for (const auto &[Local, Offset] : zip(make_first_range(M.Homes), Offsets))
+    Local->replaceAllUsesWith(Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offset));
+  for (AllocaInst *Local : make_first_range(M.Homes))
+    Local->eraseFromParent();
+
+  EscapeEnumerator Exits(M.F, "", /*HandleExceptions=*/false);
+  SmallVector<Instruction *> Ends;
+  while (IRBuilder<> *Exit = Exits.Next())
+    Ends.push_back(&*Exit->GetInsertPoint());
+  for (Instruction *End : Ends) {
+    Builder.SetInsertPoint(End);
+    Builder.SetInsertPoint(
+        SplitBlockAndInsertIfThen(Builder.CreateICmpNE(Block, Home), End, false));
+    callRuntime(Builder, "__keymoat_end_local", Builder.getVoidTy(),
+                Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offsets.back()));
+  }
 }
 
 void relocateLocals(Marks &M) {
   if (M.Homes.empty())
     return;
+  if (fitOneBlock(M))
+    return moveTogether(M);
   IRBuilder<> Builder(&M.F.getEntryBlock().front());
   Value *AtEntry = saveStacks(Builder);
   for (const auto &[Local, Home] : M.Homes) {

@@ -61,6 +61,7 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
     Gated.IsGated = true;
     Gated.Label = R.label;
   });
+  G.each<PlanEitherSide>([&](auto &R) { G.activation("nil", R.function).IsOnEitherSide = true; });
   G.each<PlanSide>([&](auto &R) { G.step(R.context, R.instruction, R.label).Side = R.side; });
   G.each<PlanLoop>([&](auto &R) { G.step(R.context, R.loop, R.label).StartsOpenLoop = true; });
   G.each<PlanSecret>([&](auto &R) { G.step(R.context, R.instruction, R.label).IsSecret = true; });

@@ -48,7 +48,7 @@ struct Step {
 /// A function in one context.
 struct Activation {
   llvm::Function *Original = nullptr;
-  bool IsRoot = false, IsGated = false;
+  bool IsRoot = false, IsGated = false, IsOnEitherSide = false;
   int64_t Label = 0;
   std::map<Id, Step> Steps;
   /// The copy that carries out these steps, once functions are replicated.

@@ -12,14 +12,16 @@ namespace keymoat {
 /// What is still to be done to a function's instructions, new ones included.
 struct Marks {
   llvm::Function &F;
-  bool IsGated;
+  bool IsGated, IsOnEitherSide;
   int64_t Label = 0;
   llvm::SetVector<llvm::Instruction *> Open{}, Closed{}, Secret{}, Optional{};
   llvm::SmallVector<llvm::BasicBlock *> OpenLoopHeaders{};
-  /// To "protected" or "ordinary".
+  /// To "protected", "ordinary" or "either".
   llvm::MapVector<llvm::AllocaInst *, llvm::StringRef> Homes{};
 
-  bool hasGates() const { return IsGated || !Open.empty() || !OpenLoopHeaders.empty(); }
+  bool hasGates() const {
+    return IsGated || IsOnEitherSide || !Open.empty() || !OpenLoopHeaders.empty();
+  }
 };
 
 /// The code from `Start` to `StandIn` was an `invoke`, and `StandIn` has its landing pad.
@@ -32,8 +34,24 @@ struct Detour {
 std::vector<Detour> detachLandingPads(Replica &R, const Marks &M);
 void attachLandingPads(llvm::ArrayRef<Detour> Detours);
 
+/// `if (Condition) copy; else Call;`. Returns the copy.
+llvm::CallBase &duplicate(llvm::CallBase &Call, llvm::Value *Condition);
+
 /// Points a call at the right copies and variants, with a branch for each if it is indirect.
 llvm::Error redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
+
+/// Lets a call through a pointer that finds `F` stay on its side.
+void admitOpenCallers(llvm::Function &F);
+
+/// If this holds, a call through a pointer stays in its own unit.
+llvm::Value *targetIsNear(llvm::CallBase &Call);
+
+/// Replaces a call through a pointer by one of a function that tests the pointer, as `Others` asks.
+llvm::Expected<llvm::CallInst *> dispatch(llvm::CallBase &Call, const Target &Others,
+                                          int64_t Label);
+
+/// Leaves all the work of `F` to `Copy`.
+void forwardEntry(llvm::Function &F, llvm::Function &Copy);
 
 /// Makes a root call itself again, with the key open throughout, if a parameter is protected.
 llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions, int64_t Label);
@@ -57,13 +75,22 @@ llvm::Error closeOnEntry(llvm::Function &F, int64_t Label);
 llvm::Error placeGates(Marks &M);
 
 /// `Gate` is "enter", "leave" or "stay_open". An optional one is taken only if a pointer that
-/// enters the region is protected. Returns the function that now holds the region.
+/// enters the region is protected. Returns the function that now holds the region, or null if
+/// that was one call, which needs none.
 llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region,
                                          llvm::StringRef Gate, int64_t Label,
                                          bool IsOptional = false);
 
 /// A large frame must not jump over the guard page of the protected stack.
 inline void probeStack(llvm::Function &F) { F.addFnAttr("probe-stack", "inline-asm"); }
+
+/// For code that is all tests and calls: a copy in each caller would only cost room.
+inline void shrink(llvm::Function &F) {
+  F.removeFnAttr(llvm::Attribute::AlwaysInline);
+  F.addFnAttr(llvm::Attribute::NoInline);
+  if (!F.hasOptNone())
+    F.addFnAttr(llvm::Attribute::MinSize);
+}
 
 void relocateLocals(Marks &M);
 

@@ -1,9 +1,10 @@
 set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 
 add_library(runtime OBJECT
-  allocators.c arenas.c audit.c coroutines.c crashes.c faults.c filters.c frames.S gates.S
-  handlers.c heap.c jumps.c messages.c outside.c page_map.c pages.c replacements.c scopes.c
-  shadows.c signals.c sort.c stacks.c start.c streams.c threads.c unwind.c)
+  allocators.c arenas.c audit.c blocks.c calls.c calls.S coroutines.c counts.c crashes.c faults.c
+  filters.c frames.S gates.S handlers.c heap.c jumps.c limits.c mappings.c messages.c outside.c
+  page_map.c pages.c replacements.c scopes.c shadows.c signals.c sort.c stacks.c start.c streams.c
+  threads.c unwind.c)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE -O2 -fvisibility=hidden -fstack-clash-protection)
 target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
@@ -12,8 +13,10 @@ target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
 set(object "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/runtime.o")
 add_custom_command(
   OUTPUT "${object}"
+  # Without its constructor, jemalloc starts when a program first needs it.
+  COMMAND llvm-objcopy-19 --wildcard "--remove-section=*.init_array*" "${jemalloc}/libjemalloc.a" lazy.a
   COMMAND ld.lld-19 -r -o runtime.all.o -T "${CMAKE_CURRENT_SOURCE_DIR}/large_last.ld"
-          "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a"
+          "$<TARGET_OBJECTS:runtime>" lazy.a
   COMMAND llvm-objcopy-19 --localize-hidden --wildcard "--localize-symbol=keymoat_*"
           runtime.all.o "${object}"
   DEPENDS runtime "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a" large_last.ld
@@ -24,4 +27,3 @@ add_custom_command(
 add_library(keymoat SHARED "${object}")
 set_target_properties(keymoat PROPERTIES LINKER_LANGUAGE C SOVERSION 1)
 target_link_options(keymoat PRIVATE -Wl,-z,now,-z,nodelete,-z,defs)
-target_link_libraries(keymoat PRIVATE m)

@@ -18,7 +18,15 @@ uint32_t __keymoat_enter(keymoat_body *body, void *block, uint32_t label);
 // The reverse gate: from inside a gate, runs `body` on the ordinary stack with the key closed.
 uint32_t __keymoat_leave(keymoat_body *body, void *block, uint32_t label);
 
-int __keymoat_is_protected(const void *address);
+// calls.S has each gate again for a callee that takes its arguments in registers, with label 0:
+// __keymoat_enter_call_BITS and __keymoat_stay_open_call_BITS, by the width of its result, and
+// __keymoat_leave_call_COUNT, by the number of its arguments.
+
+// A question about an address, whose answer stands while the memory there lives. It is asked on hot
+// paths, so its caller need not save registers. The instrumenter has a list of these.
+#define KEYMOAT_QUESTION __attribute__((preserve_most))
+
+KEYMOAT_QUESTION int __keymoat_is_protected(const void *address);
 
 // Whether the reverse gate would close anything.
 int __keymoat_can_leave(void);
@@ -30,7 +38,7 @@ uint32_t __keymoat_stay_open(keymoat_body *body, void *block, uint32_t label);
 
 // The unit that has `inside` in it opens the key for itself. Any other code is outside.
 void __keymoat_note_unit(const char *inside);
-int __keymoat_is_outside(const void *code);
+KEYMOAT_QUESTION int __keymoat_is_outside(const void *code);
 
 // For a callback into outside code: an ordinary copy of `buffer`, if that is protected.
 void *__keymoat_lend(void *buffer, size_t size);
@@ -53,6 +61,10 @@ void __keymoat_restore_stacks(const struct keymoat_stacks *saved);
 void *__keymoat_protected_local(size_t size, size_t alignment, uint32_t label);
 // Only inside a gate.
 void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label);
+// The same inside a gate. Outside, the variable's own place, `local`.
+void *__keymoat_either_local(size_t size, size_t alignment, void *local);
+// Gives back one that moved, and all since. Its size must be a multiple of 16, its alignment 16.
+void __keymoat_end_local(void *end);
 
 // This thread's copy of a secret variable, which `slot` remembers. `initial` may be null.
 void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
@@ -86,16 +98,17 @@ int __keymoat_munmap(void *start, size_t size);
 int __keymoat_mprotect(void *start, size_t size, int permissions);
 
 // The same for a library's own allocator.
+void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size);
 void *__keymoat_resize(void *block, size_t old_size, size_t size);
 void *__keymoat_memdup(const void *data, size_t size);
 // Whether `block` must go back to the runtime.
-int __keymoat_allocated(const void *block);
+KEYMOAT_QUESTION int __keymoat_allocated(const void *block);
 
 // A zeroed, ordinary record, whose secret fields are at the same offsets in a protected shadow.
 void *__keymoat_malloc_with_shadow(size_t size);
 void *__keymoat_calloc_with_shadow(size_t count, size_t size);
 // Where a secret field really is. In a record that has no shadow, it stays where it is.
-void *__keymoat_shadow(void *field);
+KEYMOAT_QUESTION void *__keymoat_shadow(void *field);
 void __keymoat_copy_shadow(void *to, void *from, size_t size);
 void __keymoat_wipe_shadow(void *start, size_t size);
 void __keymoat_fill_shadow(void *start, int byte, size_t size);

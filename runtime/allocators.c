@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_ALIGNMENT = 16, FIRST_LINE_SIZE = 120 };
+enum { FIRST_LINE_SIZE = 120 };
 
 // Unlike the other replacements, these never take over from a host's allocator.
 static void *allocator(void *_Atomic *known, const char *name) {
@@ -29,7 +29,7 @@ static void *allocator(void *_Atomic *known, const char *name) {
 
 static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
 
-int __keymoat_allocated(const void *block) {
+KEYMOAT_QUESTION int __keymoat_allocated(const void *block) {
   return keymoat_in_heap(block) || keymoat_has_shadow(block);
 }
 
@@ -114,6 +114,17 @@ void *__keymoat_realloc(void *block, size_t size) {
 
 void *__keymoat_reallocarray(void *block, size_t count, size_t size) {
   return __keymoat_realloc(block, product(count, size));
+}
+
+void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size) {
+  void *moved = __keymoat_calloc(count, size);
+  if (!moved || !block)
+    return moved;
+  keymoat_copy(moved, block, (old_count < count ? old_count : count) * size);
+  if (!keymoat_in_heap(block))
+    explicit_bzero(block, old_count * size);
+  __keymoat_free(block);
+  return moved;
 }
 
 void *__keymoat_resize(void *block, size_t old_size, size_t size) {

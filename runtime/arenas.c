@@ -1,6 +1,7 @@
 #include "arenas.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 
 // NOLINTBEGIN(readability-non-const-parameter): jemalloc fixes these signatures.
 static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignment, bool *zero,
@@ -11,7 +12,8 @@ static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignm
   size_t used = arena->used, start = 0;
   do {
     start = round_up(base + used, alignment) - base;
-    if (place || start > arena->size || size > arena->size - start)
+    const size_t room = arena->size;
+    if (place || start > room || size > room - start)
       return NULL;
   } while (!atomic_compare_exchange_weak(&arena->used, &used, start + size));
   *zero = *commit = true;
@@ -41,10 +43,21 @@ void keymoat_create_arena(struct arena *arena) {
   size_t size = sizeof number;
   char setting[64];
   const int saved_errno = errno;
-  if ((errno = keymoat_je_mallctl("arenas.create", &number, &size, NULL, 0)) ||
+  arena->page_classes = mmap(NULL, arena->size / PAGE, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (arena->page_classes == MAP_FAILED ||
+      (errno = keymoat_je_mallctl("arenas.create", &number, &size, NULL, 0)) ||
       snprintf(setting, sizeof setting, "arena.%u.extent_hooks", number) < 0 ||
       (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&hooks, sizeof(void *))))
     keymoat_die("cannot create the protected heap");
   errno = saved_errno;
   arena->flags = MALLOCX_ARENA(number) | MALLOCX_TCACHE_NONE;
+}
+
+// The change to `used` makes any thread that is growing the arena look at its size again.
+size_t keymoat_trim_arena(struct arena *arena, size_t room) {
+  room = round_up(room, PAGE);
+  arena->size = room;
+  const size_t used = atomic_fetch_add(&arena->used, PAGE);
+  return used > room ? used : room;
 }

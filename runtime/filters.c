@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SPARE_HEAP = 2 << 20, SPARE_LOCALS = 256 << 10 };
+enum { SPARE_HEAP = 2 << 20, SPARE_LOCALS = 256 << 10, SPARE_MAPPINGS = 256 << 10 };
 
 atomic_bool keymoat_is_filtered;
 
@@ -18,6 +18,7 @@ static void prepare_for_filter(void) {
     return;
   keymoat_prepare_locals(SPARE_LOCALS);
   keymoat_prepare_heap(SPARE_HEAP);
+  keymoat_prepare_mappings(SPARE_MAPPINGS);
   keymoat_is_filtered = true;
 }
 

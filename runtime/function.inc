@@ -1,4 +1,6 @@
-// The start and the end of a function in assembly.
+// What the functions in assembly share.
+
+#include "layout.h"
 
 .macro function name
   .globl \name
@@ -11,4 +13,13 @@
 .macro end name
   .cfi_endproc
   .size \name, . - \name
+.endm
+
+// Leaves the thread's stacks in `register`, and sets the carry flag if rsp is on the protected one.
+.macro test_stack register=rcx
+  mov keymoat_thread@gottpoff(%rip), %\register
+  mov %fs:THREAD_STACKS(%\register), %\register
+  mov %rsp, %rax
+  sub STACKS_BOTTOM(%\register), %rax
+  cmp STACKS_SIZE(%\register), %rax
 .endm

@@ -2,22 +2,12 @@
 // open whenever rsp is on the protected stack, and no register holds a secret when it is not.
 
 #include "function.inc"
-#include "layout.h"
 
 #define STACKS(field) STACKS_##field(%rbx)
 #define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
 #define KEY_BITS keymoat_settings + SETTINGS_KEY_BITS(%rip)
 #define OTHER_BITS keymoat_settings + SETTINGS_OTHER_BITS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
-
-// Leaves the thread's stacks in rcx, and sets the carry flag if rsp is on the protected one.
-.macro test_stack
-  mov keymoat_thread@gottpoff(%rip), %rcx
-  mov %fs:THREAD_STACKS(%rcx), %rcx
-  mov %rsp, %rax
-  sub STACKS_BOTTOM(%rcx), %rax
-  cmp STACKS_SIZE(%rcx), %rax
-.endm
 
 // These use no stack, and change only rax, rcx and rdx. Other work can go between reading the rights
 // and writing them, where it costs least.

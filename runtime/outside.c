@@ -7,13 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A pointer may lie just past its buffer.
-int __keymoat_is_protected(const void *address) {
-  return keymoat_pages_are_protected(address) ||
-         ((uintptr_t)address % PAGE == 0 && address &&
-          keymoat_pages_are_protected((const char *)address - 1));
-}
-
 int __keymoat_needs_key(const void *argument) {
   return __keymoat_is_protected(argument) &&
          !(keymoat_in_gate() && keymoat_thread.stacks->stays_open);
@@ -33,7 +26,7 @@ void __keymoat_note_unit(const char *inside) {
   unit_count++;
 }
 
-int __keymoat_is_outside(const void *code) {
+KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) {
   for (size_t i = unit_count; i-- > 0;)
     if (units[i].dlfo_map_start <= code && code < units[i].dlfo_map_end)
       return false;
@@ -56,13 +49,13 @@ void keymoat_run_closed(keymoat_body *body, void *block, size_t size) {
   __keymoat_restore_stacks(&saved);
 }
 
-struct call {
+struct open_call {
   keymoat_body *body;
   void *block;
 };
 
 static uint32_t call_staying_open(void *block) {
-  const struct call *call = block;
+  const struct open_call *call = block;
   struct stacks *stacks = keymoat_thread.stacks;
   const bool stayed_open = stacks->stays_open;
   stacks->stays_open = true;
@@ -72,7 +65,7 @@ static uint32_t call_staying_open(void *block) {
 }
 
 uint32_t __keymoat_stay_open(keymoat_body *body, void *block, uint32_t label) {
-  return __keymoat_enter(call_staying_open, &(struct call){body, block}, label);
+  return __keymoat_enter(call_staying_open, &(struct open_call){body, block}, label);
 }
 
 void *__keymoat_lend(void *buffer, size_t size) {

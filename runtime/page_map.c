@@ -16,6 +16,13 @@ bool keymoat_pages_are_protected(const void *address) {
   return leaf && leaf[page % LEAF_PAGES / WORD_BITS] >> page % WORD_BITS & 1;
 }
 
+// A pointer may lie just past its buffer.
+KEYMOAT_QUESTION int __keymoat_is_protected(const void *address) {
+  return keymoat_pages_are_protected(address) ||
+         (__builtin_expect((uintptr_t)address % PAGE == 0, 0) && address &&
+          keymoat_pages_are_protected((const char *)address - 1));
+}
+
 static bool add_leaf(size_t number) {
   void *leaf =
       mmap(NULL, LEAF_PAGES / 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -15,21 +15,27 @@ struct span {
 enum { MOST_SPANS = 65536 };
 
 static struct span spans[MOST_SPANS] LARGE;
-static size_t span_count, holders, openings;
+static size_t span_count, holders;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t mask_before_lock;
+static bool lock_masks;
 
-// No signal handler runs while the lock is held.
+// No signal handler runs while the lock is held. A seccomp filter may forbid masking them, though,
+// and with protection keys a handler's gates do not need the lock.
 static void lock_pages(void) {
-  const uint64_t before = keymoat_set_mask(UINT64_MAX);
+  const bool masks = !keymoat_is_filtered || !keymoat_settings.key_bits;
+  const uint64_t before = masks ? keymoat_set_mask(UINT64_MAX) : 0;
   pthread_mutex_lock(&mutex);
   mask_before_lock = before;
+  lock_masks = masks;
 }
 
 static void unlock_pages(void) {
   const uint64_t before = mask_before_lock;
+  const bool masks = lock_masks;
   pthread_mutex_unlock(&mutex);
-  keymoat_set_mask(before);
+  if (masks)
+    keymoat_set_mask(before);
 }
 
 // A mapping keeps its key when its permissions change.
@@ -132,7 +138,8 @@ static void hold(bool is_open) {
     return;
   lock_pages();
   keymoat_thread.holds_open = is_open;
-  openings += is_open && keymoat_settings.counts_gates; // A count may depend on a key.
+  if (is_open)
+    keymoat_count_gate();
   if (is_open ? holders++ == 0 : --holders == 0)
     apply_all();
   unlock_pages();
@@ -141,18 +148,10 @@ static void hold(bool is_open) {
 void keymoat_hold_open(void) { hold(true); }
 void keymoat_let_close(void) { hold(false); }
 
-// A gate opens the pages once, and so does the way back from a reverse gate.
-__attribute__((destructor)) static void report_gates(void) {
-  char count[32];
-  if (keymoat_settings.counts_gates && snprintf(count, sizeof count, "%zu", openings) > 0)
-    keymoat_say(count, " gates", NULL);
-}
-
 // A child has one thread, and none of its parent's memory locks.
 static void in_child(void) {
   const int saved_errno = errno;
   holders = keymoat_thread.holds_open;
-  openings = 0;
   if (!keymoat_settings.key_bits)
     apply_all();
   for (size_t i = 0; i < span_count; i++)
@@ -170,24 +169,6 @@ void keymoat_start_pages(void) {
     keymoat_die("cannot watch for forks");
 }
 
-void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset) {
-  __keymoat_start();
-  // Neither flag changes what the program sees.
-  const bool is_plain =
-      size && (flags & ~(MAP_NORESERVE | MAP_POPULATE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
-  void *start =
-      is_plain ? keymoat_new_pages(size) : mmap(hint, size, permissions, flags, file, offset);
-  if (start == MAP_FAILED)
-    return start;
-  if (start && (is_plain || keymoat_claim_pages(start, size)) &&
-      keymoat_use_pages(start, size, permissions))
-    return start;
-  if (start)
-    munmap(start, size);
-  errno = ENOMEM;
-  return MAP_FAILED;
-}
-
 int __keymoat_munmap(void *start, size_t size) {
   const struct span span = {start, (char *)start + round_up(size, PAGE), PROT_NONE};
   lock_pages();
@@ -198,10 +179,4 @@ int __keymoat_munmap(void *start, size_t size) {
   }
   unlock_pages();
   return result;
-}
-
-int __keymoat_mprotect(void *start, size_t size, int permissions) {
-  if (!keymoat_pages_are_protected(start))
-    return mprotect(start, size, permissions);
-  return keymoat_use_pages(start, size, permissions) ? 0 : -1;
 }

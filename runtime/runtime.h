@@ -42,7 +42,6 @@ struct settings {
   bool comes_first; // The process finds our replacements of libc's functions by itself.
   bool owns_free;
   bool is_audited;
-  bool counts_gates;
   char *heap; // The range that the protected heap grows into.
   size_t heap_size;
   size_t stack_size;
@@ -112,6 +111,15 @@ bool keymoat_use_pages(void *start, size_t size, int permissions);
 void keymoat_hold_open(void);
 void keymoat_let_close(void);
 
+// counts.c
+
+void keymoat_start_counting(void);
+// For a gate, and for the way back from a reverse gate.
+void keymoat_count_gate(void);
+
+// mappings.c: lets the program map `size` bytes with no system call.
+void keymoat_prepare_mappings(size_t size);
+
 // filters.c: true once the process has asked for a seccomp filter.
 extern atomic_bool keymoat_is_filtered;
 
@@ -158,7 +166,7 @@ struct thread {
   _Atomic(pthread_t) *entry; // In keymoat_threads; null until the thread is attached.
   char *signal_stack;
   struct thread_variable *variables;
-  struct heap_cache *heap_cache;
+  struct block_cache *block_cache;
   bool holds_open;
   bool is_stepping;
   uint64_t mask_before_step;
@@ -184,7 +192,13 @@ static inline bool keymoat_in_gate(void) {
 // outside.c: runs `body` with the key closed, on an ordinary copy of `block`, which it may change.
 void keymoat_run_closed(keymoat_body *body, void *block, size_t size);
 
+// blocks.c
+
+void keymoat_drop_block_cache(void);
+
 // heap.c
+
+enum { LEAST_ALIGNMENT = 16 };
 
 static inline bool keymoat_in_heap(const void *block) {
   return lies_in(block, keymoat_settings.heap, keymoat_settings.heap_size);
@@ -196,14 +210,27 @@ void keymoat_heap_free(void *block);
 size_t keymoat_heap_size(const void *block);
 // Lets the heap grow by `size` with no system call.
 void keymoat_prepare_heap(size_t size);
-void keymoat_drop_heap_cache(void);
+// Gives back the reserved addresses that lie beyond `room`, and are not in use.
+void keymoat_trim_heap(size_t room);
 // memcpy inside a gate.
 void keymoat_copy(void *to, const void *from, size_t size);
 
 // shadows.c
 
-bool keymoat_has_shadow(const void *address);
+// The range of the records that have shadows.
+extern struct shadowed {
+  char *start;
+  ptrdiff_t distance;
+  atomic_size_t size; // Set last.
+} keymoat_shadowed;
+
+static inline bool keymoat_has_shadow(const void *address) {
+  const size_t size = keymoat_shadowed.size;
+  return size && lies_in(address, keymoat_shadowed.start, size);
+}
+
 void keymoat_free_with_shadow(void *record);
+void keymoat_trim_shadows(size_t room);
 
 // allocators.c: false if the process's `free` is another one, which protected blocks must not
 // reach.
@@ -267,6 +294,13 @@ void keymoat_find_calls(const ucontext_t *context, struct calls *calls);
 void keymoat_log_access(const char *operation, const void *address, const ucontext_t *context);
 // True if `signal` is `keymoat audit` asking for a system call to be tried again.
 bool keymoat_retry_system_call(const struct signal *signal);
+
+// calls.c: what calls.S calls. Each returns the callee's result.
+
+struct call;
+uint64_t keymoat_enter_for(struct call *call);
+uint64_t keymoat_stay_open_for(struct call *call);
+uint64_t keymoat_leave_for(const struct call *call);
 
 // gates.S and frames.S
 

@@ -11,22 +11,16 @@
 
 static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 << 20;
 
-static struct arena records;
-static char *shadows;
-static atomic_size_t records_size; // Set last.
+static struct arena records = {.number = RECORDS_ARENA};
+struct shadowed keymoat_shadowed;
 
-bool keymoat_has_shadow(const void *address) {
-  const size_t size = records_size;
-  return size && lies_in(address, records.start, size);
-}
-
-void *__keymoat_shadow(void *field) {
-  return keymoat_has_shadow(field) ? shadows + ((char *)field - records.start) : field;
+KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
+  return keymoat_has_shadow(field) ? (char *)field + keymoat_shadowed.distance : field;
 }
 
 static bool prepare(char *extent, size_t size) {
   return mprotect(extent, size, PROT_READ | PROT_WRITE) == 0 &&
-         keymoat_use_pages(shadows + (extent - records.start), size, PROT_READ | PROT_WRITE);
+         keymoat_use_pages(extent + keymoat_shadowed.distance, size, PROT_READ | PROT_WRITE);
 }
 
 // The first page of the shadows stays a guard against over-reads from below.
@@ -36,10 +30,12 @@ static void reserve(void) {
     char *range = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     char *guard = range == MAP_FAILED ? NULL : keymoat_new_pages(PAGE + size);
     if (guard) {
-      shadows = guard + PAGE;
-      records = (struct arena){.start = range, .size = size, .prepare = prepare};
+      records.start = keymoat_shadowed.start = range;
+      records.size = size;
+      records.prepare = prepare;
+      keymoat_shadowed.distance = guard + PAGE - range;
       keymoat_create_arena(&records);
-      records_size = size;
+      keymoat_shadowed.size = size;
       return;
     }
     if (range != MAP_FAILED)
@@ -48,15 +44,23 @@ static void reserve(void) {
   keymoat_die("cannot reserve memory for secret fields");
 }
 
+void keymoat_trim_shadows(size_t room) {
+  const size_t old = keymoat_shadowed.size;
+  const size_t kept = old && room < records.size ? keymoat_trim_arena(&records, room) : old;
+  if (kept >= old)
+    return;
+  keymoat_shadowed.size = kept;
+  munmap(records.start + kept, old - kept);
+  __keymoat_munmap(records.start + keymoat_shadowed.distance + kept, old - kept);
+}
+
 void *__keymoat_malloc_with_shadow(size_t size) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
+  void *record = keymoat_cached_block(&records, size);
+  if (record)
+    return record;
   pthread_once(&once, reserve);
-  void *record = size < records.size
-                     ? keymoat_je_mallocx(size ? size : 1, records.flags | MALLOCX_ZERO)
-                     : NULL;
-  if (!record)
-    errno = ENOMEM;
-  return record;
+  return keymoat_new_block(&records, size, LEAST_ALIGNMENT);
 }
 
 struct fill {
@@ -89,10 +93,8 @@ void __keymoat_copy_shadow(void *to, void *from, size_t size) {
 }
 
 void keymoat_free_with_shadow(void *record) {
-  const int saved_errno = errno;
-  const size_t size = keymoat_heap_size(record);
+  const size_t size = keymoat_block_size(&records, record);
   __keymoat_wipe_shadow(record, size);
   explicit_bzero(record, size);
-  keymoat_je_dallocx(record, MALLOCX_TCACHE_NONE);
-  errno = saved_errno;
+  keymoat_return_block(&records, record, size);
 }

@@ -134,3 +134,9 @@ void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label) {
   alignment = alignment < STACK_ALIGNMENT ? STACK_ALIGNMENT : alignment;
   return tops->ordinary_top = below(tops->ordinary_top, size, alignment);
 }
+
+void *__keymoat_either_local(size_t size, size_t alignment, void *local) {
+  return keymoat_in_gate() ? __keymoat_ordinary_local(size, alignment, 0) : local;
+}
+
+void __keymoat_end_local(void *end) { keymoat_thread.stacks->tops.ordinary_top = end; }

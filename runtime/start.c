@@ -23,8 +23,10 @@ static void choose_backend(void) {
   const char *wanted = secure_getenv("KEYMOAT_BACKEND");
   const bool forced = wanted && *wanted;
   keymoat_settings.key = -1;
-  keymoat_settings.counts_gates = forced && strcmp(wanted, "count") == 0;
-  if (keymoat_settings.counts_gates || (forced && strcmp(wanted, "mprotect") == 0))
+  const bool counts = forced && strcmp(wanted, "count") == 0;
+  if (counts)
+    keymoat_start_counting();
+  if (counts || (forced && strcmp(wanted, "mprotect") == 0))
     return;
   if (forced && strcmp(wanted, "pkey") != 0)
     refuse("KEYMOAT_BACKEND", " must be pkey, mprotect or count");

@@ -85,7 +85,7 @@ static void detach_thread(void *unused) {
     keymoat_heap_free(*each->slot);
     *each->slot = NULL;
   }
-  keymoat_drop_heap_cache();
+  keymoat_drop_block_cache();
   remove_signal_stack();
   keymoat_unmap_stacks(&keymoat_thread.own);
   *keymoat_thread.entry = 0;

@@ -1,6 +1,8 @@
 // Under a filter that allows next to nothing, a small program still gets its first secret.
 // status: 0
 // plain status: 9
+#include <sys/mman.h>
+
 #include "filter.h"
 
 int main(void) {
@@ -15,4 +17,7 @@ int main(void) {
   memcpy(block, local, sizeof local);
   CHECK(!is_readable(key) && !is_readable(local) && !is_readable(block));
   free(block);
+  uint8_t *pages = mmap(NULL, 5000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(pages + 4096, key, KEY_SIZE);
+  CHECK(!is_readable(pages + 4096));
 }

@@ -1,0 +1,116 @@
+// Calls through a pointer whose side depends on the code that it points to. The tests stand in a
+// function that all calls of one kind share.
+
+#include "Rewrite.h"
+
+#include "llvm/Support/MD5.h"
+
+using namespace llvm;
+
+namespace keymoat {
+namespace {
+
+constexpr StringRef EntriesSection = "keymoat_entries";
+
+Constant *linkerSymbol(Module &M, const Twine &Name) {
+  auto *Symbol =
+      cast<GlobalValue>(M.getOrInsertGlobal(Name.str(), Type::getInt8Ty(M.getContext())));
+  Symbol->setLinkage(GlobalValue::ExternalWeakLinkage);
+  Symbol->setVisibility(GlobalValue::HiddenVisibility);
+  return Symbol;
+}
+
+Value *targetLiesIn(CallBase &Call, Value *Start, Value *End) {
+  IRBuilder<> Builder(&Call);
+  return Builder.CreateAnd(Builder.CreateICmpUGE(Call.getCalledOperand(), Start),
+                           Builder.CreateICmpULT(Call.getCalledOperand(), End));
+}
+
+Value *targetIsAdmitted(CallBase &Call) {
+  Module &M = *Call.getModule();
+  return targetLiesIn(Call, linkerSymbol(M, "__start_" + EntriesSection),
+                      linkerSymbol(M, "__stop_" + EntriesSection));
+}
+
+/// Outside code runs open throughout, because it may pass its own locals back in.
+Error openForOutsideCode(CallBase &Call, const std::set<int64_t> &Positions, int64_t Label) {
+  IRBuilder<> Builder(&Call);
+  Value *Holds = holdsForAny(Builder, "__keymoat_is_outside", Call.getCalledOperand());
+  if (!Positions.count(Untested)) {
+    const auto Arguments = map_range(Positions, [&](int64_t At) { return Call.getArgOperand(At); });
+    Holds = Builder.CreateAnd(Holds,
+                              holdsForAny(Builder, "__keymoat_is_protected", to_vector(Arguments)));
+  }
+  return outline(duplicate(Call, Holds).getParent(), "stay_open", Label).takeError();
+}
+
+Error addTests(CallBase &Call, const Target &Others, int64_t Label) {
+  if (Others.Side == "either")
+    duplicate(Call, targetIsAdmitted(Call));
+  if (!Others.OutsideGuards.empty())
+    if (Error Failure = openForOutsideCode(Call, Others.OutsideGuards, Label))
+      return Failure;
+  return Others.Side == "either" ? outline(Call.getParent(), "leave", Label).takeError()
+                                 : Error::success();
+}
+
+/// The same for all calls that can share their tests.
+std::string dispatcherName(const CallBase &Call, const FunctionType &Type, const Target &Others,
+                           int64_t Label) {
+  std::string Kind;
+  raw_string_ostream Out(Kind);
+  Out << Type << *Call.getFunctionType() << Call.getCallingConv() << Others.Side << Label;
+  Call.getAttributes().print(Out);
+  for (const int64_t Position : Others.OutsideGuards)
+    Out << ',' << Position;
+  for (const Use &Extra : make_range(Call.arg_end(), Call.data_operands_end()))
+    Out << *Extra;
+  return "keymoat.dispatch." + std::to_string(MD5Hash(Kind));
+}
+
+} // namespace
+
+void admitOpenCallers(Function &F) {
+  if (!F.hasSection())
+    F.setSection(EntriesSection);
+}
+
+// The linker puts a unit's code between its constants and its dynamic section. Under any other
+// layout, this is only false too often.
+Value *targetIsNear(CallBase &Call) {
+  return targetLiesIn(Call, IRBuilder<>(&Call).CreateGlobalString(""),
+                      linkerSymbol(*Call.getModule(), "_DYNAMIC"));
+}
+
+Expected<CallInst *> dispatch(CallBase &Call, const Target &Others, int64_t Label) {
+  SmallVector<Value *> Arguments(Call.args());
+  Arguments.push_back(Call.getCalledOperand());
+  const auto Types = to_vector(map_range(Arguments, [](Value *V) { return V->getType(); }));
+  auto *Type = FunctionType::get(Call.getType(), Types, false);
+  const std::string Name = dispatcherName(Call, *Type, Others, Label);
+
+  Function *Dispatcher = Call.getModule()->getFunction(Name);
+  if (!Dispatcher) {
+    Dispatcher = Function::Create(Type, GlobalValue::InternalLinkage, Name, Call.getModule());
+    for (const Attribute Each : Call.getFunction()->getAttributes().getFnAttrs())
+      if (Each.isStringAttribute() || Each.hasAttribute(Attribute::UWTable))
+        Dispatcher->addFnAttr(Each);
+    shrink(*Dispatcher);
+    IRBuilder<> Builder(BasicBlock::Create(Call.getContext(), "", Dispatcher));
+    auto *Inner = Builder.Insert(cast<CallBase>(Call.clone()));
+    Inner->dropUnknownNonDebugMetadata();
+    Inner->setDebugLoc({});
+    for (Use &Argument : Inner->args())
+      Argument.set(Dispatcher->getArg(Argument.getOperandNo()));
+    Inner->setCalledOperand(Dispatcher->getArg(Call.arg_size()));
+    Call.getType()->isVoidTy() ? Builder.CreateRetVoid() : Builder.CreateRet(Inner);
+    if (Error Failure = addTests(*Inner, Others, Label))
+      return Failure;
+  }
+  CallInst *Tested = IRBuilder<>(&Call).CreateCall(Dispatcher, Arguments);
+  Call.replaceAllUsesWith(Tested);
+  Call.eraseFromParent();
+  return Tested;
+}
+
+} // namespace keymoat

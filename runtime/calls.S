@@ -1,0 +1,71 @@
+// The gates for a call whose arguments all fit in registers. They stay there, and the callee's
+// address comes in r10, so such a call site is hardly longer than a plain one. When no gate is
+// needed, these go straight on to the callee. Else they gather a `struct call` for calls.c.
+
+#include "function.inc"
+
+// A variadic callee looks at al.
+.macro go_on
+  xor %eax, %eax
+  jmp *%r10
+.endm
+
+// Calls `handler(call)`, whose mask is in rax.
+.macro gather handler
+  .irp register, rax, rax, r10, r9, r8, rcx, rdx, rsi, rdi  // The first one aligns the stack.
+  push %\register
+  .cfi_adjust_cfa_offset 8
+  .endr
+  mov %rsp, %rdi
+  call \handler
+  add $72, %rsp
+  .cfi_adjust_cfa_offset -72
+  ret
+.endm
+
+  .text
+
+// The rest of the result's register may hold a secret.
+.irp bits, 0, 8, 16, 32, 64
+  .set mask, (1 << (\bits / 2) << (\bits / 2)) - 1
+
+function __keymoat_enter_call_\bits
+  test_stack r11
+  jnc 1f
+  go_on
+1:
+  mov $mask, %rax
+  gather keymoat_enter_for
+end __keymoat_enter_call_\bits
+
+function __keymoat_stay_open_call_\bits
+  mov $mask, %rax
+  gather keymoat_stay_open_for
+end __keymoat_stay_open_call_\bits
+.endr
+
+// So may a register that holds no argument. Each entry clears one, and falls into the next.
+.macro leave_with count, unused
+  .globl __keymoat_leave_call_\count
+  .type __keymoat_leave_call_\count, @function
+__keymoat_leave_call_\count:
+  xor %\unused, %\unused
+.endm
+
+function __keymoat_leave_call_0
+  xor %edi, %edi
+  leave_with 1, esi
+  leave_with 2, edx
+  leave_with 3, ecx
+  leave_with 4, r8d
+  leave_with 5, r9d
+  leave_with 6, eax
+  test_stack r11
+  jc 1f
+  go_on
+1:
+  mov $-1, %rax
+  gather keymoat_leave_for
+end __keymoat_leave_call_0
+
+  .section .note.GNU-stack, "", @progbits

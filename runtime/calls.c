@@ -1,0 +1,41 @@
+// Takes the calls that calls.S has gathered through a gate.
+
+#include "runtime.h"
+
+struct call {
+  uint64_t arguments[6];
+  uint64_t (*callee)(uint64_t, ...);
+  uint64_t result; // Until the call returns, the bits of it that count.
+};
+static_assert(sizeof(struct call) % STACK_ALIGNMENT == 0, "the reverse gate runs calls below one");
+
+static uint32_t make_call(void *block) {
+  struct call *call = block;
+  const uint64_t *each = call->arguments;
+  call->result &= call->callee(each[0], each[1], each[2], each[3], each[4], each[5]);
+  return 0;
+}
+
+uint64_t keymoat_enter_for(struct call *call) {
+  __keymoat_enter(make_call, call, 0);
+  return call->result;
+}
+
+uint64_t keymoat_stay_open_for(struct call *call) {
+  __keymoat_stay_open(make_call, call, 0);
+  return call->result;
+}
+
+// The call is on the protected stack, which closed code cannot read.
+uint64_t keymoat_leave_for(const struct call *call) {
+  struct keymoat_stacks *tops = &keymoat_thread.stacks->tops;
+  struct call *copy = (struct call *)tops->ordinary_top - 1;
+  tops->ordinary_top = (char *)copy;
+  atomic_signal_fence(memory_order_seq_cst);
+  *copy = *call;
+  __keymoat_leave(make_call, copy, 0);
+  const uint64_t result = copy->result;
+  atomic_signal_fence(memory_order_seq_cst);
+  tops->ordinary_top = (char *)(copy + 1);
+  return result;
+}
