@@ -76,14 +76,17 @@ test-full: build build/venv/develop.done
 
 bench: build
 	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r requirements-bench.txt
+	tools/install-packages these openssl time
 	$(VENV)/python benchmarks/overhead.py
+	$(VENV)/python benchmarks/analysis.py
+	$(VENV)/python benchmarks/runtime.py
 
 lint: build build/venv/develop.done
 	tools/install-packages lint
 	$(VENV)/ruff check --quiet
 	$(VENV)/ruff format --quiet --check
 	$(VENV)/python -m mypy
-	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/* examples/*/*)
+	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/* examples/*/* pipelines/*/*/*)
 	clang-format-19 --dry-run --Werror $(C_FILES)
 	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
 	cargo clippy $(CARGO) --features=translate,solve --lib --bin=translate -- -D warnings

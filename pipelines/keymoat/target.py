@@ -36,7 +36,9 @@ def _compiler_digest(*native: Path) -> str:
 
 
 def _used_recipes(recipe: Recipe) -> list[Recipe]:
-    paths = (str(recipe.path.parent / name) if ".toml" in name else name for name in recipe.uses)
+    paths = (
+        str(recipe.path.parent / name) if name.endswith(".toml") else name for name in recipe.uses
+    )
     used = list(map(read_recipe, paths))
     if nested := next((each for each in used if each.uses), None):
         raise fail(f"'{nested.name}' uses a recipe itself, so it cannot be used", recipe.path)
@@ -132,7 +134,8 @@ class Target:
         self._steps.run("build", key, [self._tree, self.directory / "plain"], build)
         return key
 
-    def _links(self) -> list[tuple[link.Link, Path]]:
+    def links(self) -> list[tuple[link.Link, Path]]:
+        """The recipe's links, as its build made them, each with its bitcode."""
         found = {
             name: link.recorded(self._records, self._tree / name) for name in self.recipe.links
         }
@@ -141,16 +144,21 @@ class Target:
                 raise fail(f"the build did not link '{name}' with $CC", self.recipe.path)
         return [entry for entry in found.values() if entry]
 
+    def request(self, extra: Request) -> Request:
+        """What the recipe asks of the analysis, and `extra` too."""
+        tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
+        return replace(extra, tags=tags, rules=rules, analysis=self.recipe.analysis)
+
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""
-        tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
-        request = replace(extra, tags=tags, rules=rules, analysis=self.recipe.analysis)
-        inputs = digest(*stock_files(request.analysis), *rules, layout.EXTRACT, layout.INSTRUMENT)
+        request = self.request(extra)
+        rules = [*stock_files(request.analysis), *request.rules]
+        inputs = digest(*rules, layout.EXTRACT, layout.INSTRUMENT)
         key = digest(self._build(), inputs, repr(request), *self.recipe.links)
 
         def analyze() -> None:
             self._remove_links()
-            units = [each.unit(bitcode) for each, bitcode in self._links()]
+            units = [each.unit(bitcode) for each, bitcode in self.links()]
             analysis.analyze(units, request, self.directory)
 
         outputs = ["summary.json", "facts", "relations", "bitcode"]
@@ -158,7 +166,7 @@ class Target:
         return key
 
     def _relink(self, flavour: str) -> None:
-        links = [each for each, _ in self._links()]
+        links = [each for each, _ in self.links()]
         rewritten = analysis.Results(self.directory.absolute()).bitcode
         for each, bitcode in zip(links, rewritten, strict=True):
             each.finish(bitcode, hardened=True)

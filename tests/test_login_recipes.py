@@ -1,0 +1,44 @@
+"""The recipes that protect a password. Each one's check logs in or signs, and `verify` follows."""
+
+import json
+
+import pytest
+
+from support.engines import assert_engines_agree, needs_souffle
+from support.tools import KEYMOAT, ROOT, relation, run
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
+
+ANALYSES = {
+    "libxcrypt": "whole",
+    "minisign": "whole",
+    "vsftpd": "modular",
+    "opensmtpd": "modular",
+}
+# Where the password or the key is first kept, and where it is used last.
+ENDS = {
+    "libxcrypt": {"SHA512_Transform"},
+    "minisign": {"seckey_load", "SHA512_Transform"},
+    "vsftpd": {"vsf_sysutil_map_anon_pages", "SHA512_Transform"},
+    "opensmtpd": {"iobuf_init", "smtp_rfc4954_auth_plain", "imsg_get", "SHA512_Transform"},
+}
+
+
+def hardened(name):
+    """The folder of `make harden`, so that nothing is built twice."""
+    run(KEYMOAT, "harden", name, "--out", ROOT / "out", timeout=3600)
+    return ROOT / "out" / name
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_it_passes_its_checks_with_the_whole_path_protected(name):
+    out = hardened(name)
+    assert (out / "work/verify.done").exists()
+    assert ENDS[name] <= {row["function"] for row in relation(out, "secret_buffers")}
+    assert json.loads((out / "summary.json").read_text())["errors"] == 0
+
+
+@needs_souffle
+@pytest.mark.parametrize("name", ANALYSES)
+def test_the_engines_agree_on_it(name, tmp_path):
+    assert_engines_agree(hardened(name), tmp_path, analysis=ANALYSES[name])
