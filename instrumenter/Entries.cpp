@@ -19,12 +19,13 @@ static BasicBlock *callInstead(Function &F, Value *Other,
   IRBuilder<> Builder(&Entry, Entry.getFirstNonPHIOrDbgOrAlloca());
   if (DISubprogram *Source = F.getSubprogram())
     Builder.SetCurrentDebugLocation(DILocation::get(F.getContext(), Source->getLine(), 0, Source));
+  const DebugLoc Line = Builder.getCurrentDebugLocation();
   Value *Holds = Test(Builder);
   Instruction *End =
       SplitBlockAndInsertIfThen(Holds, Builder.GetInsertPoint(), /*Unreachable=*/true);
 
   BasicBlock *Region = End->getParent();
-  End->setDebugLoc(Builder.getCurrentDebugLocation());
+  End->setDebugLoc(Line);
   Builder.SetInsertPoint(End);
   CallInst *Again = Builder.CreateCall(F.getFunctionType(), Other,
                                        SmallVector<Value *>(make_pointer_range(F.args())));
@@ -64,10 +65,33 @@ Error gateEntry(Function &F, Function &Gated, const std::set<int64_t> &Positions
   return outline(Call, "enter", Label).takeError();
 }
 
+/// `Condition && Test(Operand)`.
+static Value *ifThenTest(IRBuilder<> &Builder, Value *Condition, StringRef Test, Value *Operand) {
+  Instruction *Rest = &*Builder.GetInsertPoint();
+  BasicBlock *Head = Rest->getParent();
+  Instruction *Then = SplitBlockAndInsertIfThen(Condition, Rest, /*Unreachable=*/false);
+  Builder.SetInsertPoint(Then->getParent(), Then->getIterator());
+  Value *Holds = holdsForAny(Builder, Test, Operand);
+  Builder.SetInsertPoint(Rest->getParent(), Rest->getIterator());
+  PHINode *Both = Builder.CreatePHI(Builder.getInt1Ty(), 2);
+  Both->addIncoming(Builder.getFalse(), Head);
+  Both->addIncoming(Holds, Then->getParent());
+  return Both;
+}
+
 void divertEntry(Function &F, StringRef Variant) {
   shrink(F);
-  callInstead(F, F.getParent()->getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
-              anyParameter(F, "__keymoat_allocated", {0}));
+  Module &M = *F.getParent();
+  callInstead(F, M.getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
+              [&](IRBuilder<> &Builder) {
+                // The blocks of glibc's main arena lie below the runtime's, and so need no call.
+                Type *Pointer = Builder.getPtrTy();
+                LoadInst *Lowest = Builder.CreateLoad(
+                    Pointer, M.getOrInsertGlobal("__keymoat_lowest_block", Pointer));
+                Lowest->setAtomic(AtomicOrdering::Monotonic);
+                return ifThenTest(Builder, Builder.CreateICmpUGE(F.getArg(0), Lowest),
+                                  "__keymoat_allocated", F.getArg(0));
+              });
 }
 
 Error closeOnEntry(Function &F, int64_t Label) {

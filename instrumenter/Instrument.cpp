@@ -112,12 +112,7 @@ static Function &bodyOf(Id Number, const Plan &P, const Numbering &Ids) {
 }
 
 static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
-  for (const auto &[Root, Guard] : P.EntryGuards)
-    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
-      return Failure;
-  for (const auto &[Root, Label] : P.CallbackLabels)
-    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
-      return Failure;
+  // Each of these goes in front of the ones before.
   for (const Activation &A : make_second_range(P.Activations))
     if (A.IsOnEitherSide) {
       admitOpenCallers(*A.Original);
@@ -127,6 +122,12 @@ static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
   for (const auto &[Number, Gate] : P.EntryGates)
     if (Error Failure =
             gateEntry(*Ids.find<Function>(Number), bodyOf(Number, P, Ids), Gate.second, Gate.first))
+      return Failure;
+  for (const auto &[Root, Guard] : P.EntryGuards)
+    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
+      return Failure;
+  for (const auto &[Root, Label] : P.CallbackLabels)
+    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
       return Failure;
   for (const auto &[Number, Variant] : P.Diversions)
     divertEntry(bodyOf(Number, P, Ids), Variant);

@@ -27,7 +27,7 @@ CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
     Call->setCallingConv(CallingConv::PreserveMost);
     Callee->setCallingConv(CallingConv::PreserveMost);
     Callee->setDoesNotAccessMemory();
-    for (const auto Trait : {Attribute::NoUnwind, Attribute::WillReturn, Attribute::NonLazyBind})
+    for (const auto Trait : {Attribute::NoUnwind, Attribute::WillReturn})
       Callee->addFnAttr(Trait);
   }
   return Call;

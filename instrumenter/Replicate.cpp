@@ -1,5 +1,7 @@
 #include "Replicate.h"
 
+#include "Modules.h"
+
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
@@ -103,14 +105,33 @@ void recordClone(const Replica &Copy, size_t Contexts, RelationWriter &Audit) {
                            static_cast<int64_t>(Contexts)});
 }
 
+using ByClass = std::map<unsigned, std::vector<Activation *>>;
+
+/// The optimiser inlines a function that has one caller, but would not once that has copies.
+void keepInlining(const std::map<Id, ByClass> &ByFunction, const Numbering &Ids) {
+  for (const Id Number : make_first_range(ByFunction)) {
+    Function &F = *Ids.find<Function>(Number);
+    const auto *Call = F.hasOneUse() ? dyn_cast<CallBase>(F.user_back()) : nullptr;
+    if (!Call || Call->getCalledOperand() != &F || !F.hasLocalLinkage() ||
+        F.hasFnAttribute(Attribute::NoInline) || !F.getFnAttributeAsParsedInteger(LevelAttribute))
+      continue;
+    const Function &Caller = *Call->getFunction();
+    const auto Copies = ByFunction.find(Ids[Caller]);
+    if (Copies != ByFunction.end() && Copies->second.size() > 1 &&
+        Caller.getFnAttribute("target-features") == F.getFnAttribute("target-features"))
+      F.addFnAttr(Attribute::AlwaysInline);
+  }
+}
+
 } // namespace
 
 std::vector<Replica> replicate(Plan &P, const Numbering &Ids, RelationWriter &Audit) {
   const auto Classes = classify(P);
-  std::map<Id, std::map<unsigned, std::vector<Activation *>>> ByFunction;
+  std::map<Id, ByClass> ByFunction;
   for (auto &[Key, A] : P.Activations)
     ByFunction[Key.first][Classes.lookup(&A)].push_back(&A);
 
+  keepInlining(ByFunction, Ids);
   std::vector<Replica> Replicas;
   DenseMap<Function *, Function *> PlainCopies;
   for (auto &Groups : make_second_range(ByFunction)) {
@@ -118,6 +139,9 @@ std::vector<Replica> replicate(Plan &P, const Numbering &Ids, RelationWriter &Au
     for (const auto &Group : make_second_range(Groups))
       if (any_of(Group, [](auto *A) { return A->IsRoot; }) || (!Primary && !Group[0]->IsGated))
         Primary = &Group;
+    // The original of a gated root becomes its entry.
+    if (Primary && Primary->front()->IsGated)
+      Primary = nullptr;
     for (const auto &Group : make_second_range(Groups)) {
       Replicas.push_back(makeReplica(*Group[0], &Group == Primary, Ids));
       addPlainCopies(*Group[0], PlainCopies);

@@ -6,7 +6,7 @@ add_library(runtime OBJECT
   page_map.c pages.c replacements.c scopes.c shadows.c signals.c sort.c stacks.c start.c streams.c
   threads.c unwind.c)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
-target_compile_options(runtime PRIVATE -O2 -fvisibility=hidden -fstack-clash-protection)
+target_compile_options(runtime PRIVATE -O2 -flto -fvisibility=hidden -fstack-clash-protection)
 target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
 
 # A program gets the runtime as one object, and exports it to the hardened libraries that it loads.

@@ -101,7 +101,8 @@ int __keymoat_mprotect(void *start, size_t size, int permissions);
 void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size);
 void *__keymoat_resize(void *block, size_t old_size, size_t size);
 void *__keymoat_memdup(const void *data, size_t size);
-// Whether `block` must go back to the runtime.
+// Whether `block` must go back to the runtime. None below this address does.
+extern _Atomic(uintptr_t) __keymoat_lowest_block;
 KEYMOAT_QUESTION int __keymoat_allocated(const void *block);
 
 // A zeroed, ordinary record, whose secret fields are at the same offsets in a protected shadow.

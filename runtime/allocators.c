@@ -29,7 +29,7 @@ static void *allocator(void *_Atomic *known, const char *name) {
 
 static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
 
-KEYMOAT_QUESTION int __keymoat_allocated(const void *block) {
+HOT KEYMOAT_QUESTION int __keymoat_allocated(const void *block) {
   return keymoat_in_heap(block) || keymoat_has_shadow(block);
 }
 
@@ -54,7 +54,7 @@ EXPORT_AS(malloc_usable_size, our_usable_size);
 
 bool keymoat_owns_free(void) { return dlsym(RTLD_DEFAULT, "free") == (void *)our_free; }
 
-void __keymoat_free(void *block) {
+HOT void __keymoat_free(void *block) {
   if (keymoat_in_heap(block))
     keymoat_heap_free(block);
   else if (keymoat_has_shadow(block))
@@ -68,7 +68,7 @@ static size_t product(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
 }
 
-void *__keymoat_malloc(size_t size) { return keymoat_heap_allocate(size, LEAST_ALIGNMENT); }
+HOT void *__keymoat_malloc(size_t size) { return keymoat_heap_allocate(size, LEAST_ALIGNMENT); }
 void *__keymoat_calloc(size_t count, size_t size) { return __keymoat_malloc(product(count, size)); }
 void *__keymoat_calloc_with_shadow(size_t count, size_t size) {
   return __keymoat_malloc_with_shadow(product(count, size));

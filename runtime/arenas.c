@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+_Atomic(uintptr_t) __keymoat_lowest_block = UINTPTR_MAX;
+
 // NOLINTBEGIN(readability-non-const-parameter): jemalloc fixes these signatures.
 static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignment, bool *zero,
                   bool *commit, unsigned number) {
@@ -51,6 +53,10 @@ void keymoat_create_arena(struct arena *arena) {
       (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&hooks, sizeof(void *))))
     keymoat_die("cannot create the protected heap");
   errno = saved_errno;
+  const uintptr_t start = (uintptr_t)arena->start;
+  uintptr_t lowest = __keymoat_lowest_block;
+  while (start < lowest && !atomic_compare_exchange_weak(&__keymoat_lowest_block, &lowest, start)) {
+  }
   arena->flags = MALLOCX_ARENA(number) | MALLOCX_TCACHE_NONE;
 }
 

@@ -12,7 +12,7 @@ enum { MOST_CACHED = 47, BYTES_IN_A_BIN = 32 << 10 };
 
 struct block_cache {
   uint8_t counts[ARENAS][CLASSES];
-  void *blocks[ARENAS][CLASSES][MOST_CACHED];
+  void *blocks[MOST_CACHED][ARENAS][CLASSES]; // The entries in use share a few pages.
 };
 
 // 0 for a size that has no bin.
@@ -20,8 +20,8 @@ static unsigned class_of(size_t size) {
   if (size <= EVEN_CLASSES * QUANTUM)
     return size ? round_up(size, QUANTUM) / QUANTUM : 1;
   const unsigned doublings = 63 - __builtin_clzl((size - 1) / (EVEN_CLASSES * QUANTUM));
-  const size_t step = (size_t)EVEN_CLASSES * QUANTUM / STEPS << doublings;
-  return size > LARGEST_CACHED ? 0 : STEPS * (doublings + 1) + round_up(size, step) / step;
+  const size_t steps = ((size - 1) / (EVEN_CLASSES * QUANTUM / STEPS) >> doublings) + 1;
+  return size > LARGEST_CACHED ? 0 : STEPS * (doublings + 1) + steps;
 }
 
 static size_t size_of(size_t class) {
@@ -41,10 +41,11 @@ void *keymoat_cached_block(const struct arena *arena, size_t size) {
   const unsigned class = class_of(size);
   if (!cache || !cache->counts[arena->number][class])
     return NULL;
-  return cache->blocks[arena->number][class][--cache->counts[arena->number][class]];
+  return cache->blocks[--cache->counts[arena->number][class]][arena->number][class];
 }
 
-void *keymoat_new_block(const struct arena *arena, size_t size, size_t alignment) {
+__attribute__((noinline)) void *keymoat_new_block(const struct arena *arena, size_t size,
+                                                  size_t alignment) {
   keymoat_attach_thread();
   if (!keymoat_thread.block_cache)
     keymoat_thread.block_cache = calloc(1, sizeof(struct block_cache));
@@ -69,7 +70,7 @@ void keymoat_return_block(const struct arena *arena, void *block, size_t size) {
   struct block_cache *cache = keymoat_thread.block_cache;
   uint8_t *count = cache && class ? &cache->counts[arena->number][class] : NULL;
   if (count && *count < MOST_CACHED && *count * size < BYTES_IN_A_BIN) {
-    cache->blocks[arena->number][class][(*count)++] = block;
+    cache->blocks[(*count)++][arena->number][class] = block;
     return;
   }
   const int saved_errno = errno;
@@ -83,6 +84,6 @@ void keymoat_drop_block_cache(void) {
   for (unsigned arena = 0; cache && arena < ARENAS; arena++)
     for (unsigned class = 0; class < CLASSES; class ++)
       for (unsigned i = 0; i < cache->counts[arena][class]; i++)
-        keymoat_je_dallocx(cache->blocks[arena][class][i], MALLOCX_TCACHE_NONE);
+        keymoat_je_dallocx(cache->blocks[i][arena][class], MALLOCX_TCACHE_NONE);
   free(cache);
 }

@@ -23,7 +23,7 @@
   ret
 .endm
 
-  .text
+  .section .text.keymoat_hot, "ax", @progbits
 
 // The rest of the result's register may hold a secret.
 .irp bits, 0, 8, 16, 32, 64

@@ -9,14 +9,14 @@ struct call {
 };
 static_assert(sizeof(struct call) % STACK_ALIGNMENT == 0, "the reverse gate runs calls below one");
 
-static uint32_t make_call(void *block) {
+HOT static uint32_t make_call(void *block) {
   struct call *call = block;
   const uint64_t *each = call->arguments;
   call->result &= call->callee(each[0], each[1], each[2], each[3], each[4], each[5]);
   return 0;
 }
 
-uint64_t keymoat_enter_for(struct call *call) {
+HOT uint64_t keymoat_enter_for(struct call *call) {
   __keymoat_enter(make_call, call, 0);
   return call->result;
 }
@@ -27,7 +27,7 @@ uint64_t keymoat_stay_open_for(struct call *call) {
 }
 
 // The call is on the protected stack, which closed code cannot read.
-uint64_t keymoat_leave_for(const struct call *call) {
+HOT uint64_t keymoat_leave_for(const struct call *call) {
   struct keymoat_stacks *tops = &keymoat_thread.stacks->tops;
   struct call *copy = (struct call *)tops->ordinary_top - 1;
   tops->ordinary_top = (char *)copy;

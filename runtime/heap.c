@@ -57,7 +57,7 @@ void *keymoat_heap_allocate(size_t size, size_t alignment) {
 
 size_t keymoat_heap_size(const void *block) { return keymoat_block_size(&heap, block); }
 
-static uint32_t wipe_and_free(void *block) {
+HOT static uint32_t wipe_and_free(void *block) {
   const size_t size = keymoat_heap_size(block);
   explicit_bzero(block, size);
   keymoat_return_block(&heap, block, size);

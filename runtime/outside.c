@@ -26,7 +26,7 @@ void __keymoat_note_unit(const char *inside) {
   unit_count++;
 }
 
-KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) {
+HOT KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) {
   for (size_t i = unit_count; i-- > 0;)
     if (units[i].dlfo_map_start <= code && code < units[i].dlfo_map_end)
       return false;

@@ -17,7 +17,7 @@ bool keymoat_pages_are_protected(const void *address) {
 }
 
 // A pointer may lie just past its buffer.
-KEYMOAT_QUESTION int __keymoat_is_protected(const void *address) {
+HOT KEYMOAT_QUESTION int __keymoat_is_protected(const void *address) {
   return keymoat_pages_are_protected(address) ||
          (__builtin_expect((uintptr_t)address % PAGE == 0, 0) && address &&
           keymoat_pages_are_protected((const char *)address - 1));

@@ -17,6 +17,9 @@ enum { PAGE = 4096, STACK_ALIGNMENT = 16, STACK_GUARD = 64 << 10, MOST_GRANTS = 
 // See large_last.ld.
 #define LARGE __attribute__((section(".bss.large")))
 
+// What a server calls many times for each connection lies together, so that it misses less.
+#define HOT __attribute__((section(".text.keymoat_hot")))
+
 static inline uintptr_t round_up(uintptr_t size, uintptr_t unit) {
   return (size + unit - 1) & -unit;
 }

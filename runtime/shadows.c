@@ -14,7 +14,7 @@ static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 
 static struct arena records = {.number = RECORDS_ARENA};
 struct shadowed keymoat_shadowed;
 
-KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
+HOT KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
   return keymoat_has_shadow(field) ? (char *)field + keymoat_shadowed.distance : field;
 }
 

@@ -73,9 +73,11 @@ static inline struct stacks *current_stacks(void) {
   return is_current ? latest : find_stacks();
 }
 
-void __keymoat_save_stacks(struct keymoat_stacks *saved) { *saved = current_stacks()->tops; }
+HOT void __keymoat_save_stacks(struct keymoat_stacks *saved) { *saved = current_stacks()->tops; }
 
-void __keymoat_restore_stacks(const struct keymoat_stacks *saved) { saved->owner->tops = *saved; }
+HOT void __keymoat_restore_stacks(const struct keymoat_stacks *saved) {
+  saved->owner->tops = *saved;
+}
 
 // A `setjmp` in hardened code restores the tops by itself. For one in outside code, all that is
 // known is whether the jump goes over the outermost gate. A long one goes to another stack.
@@ -128,15 +130,15 @@ void *__keymoat_protected_local(size_t size, size_t alignment, uint32_t label) {
 }
 
 // The top stays aligned for calls, since the reverse gate runs them there.
-void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label) {
+HOT void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label) {
   (void)label;
   struct keymoat_stacks *tops = &keymoat_thread.stacks->tops;
   alignment = alignment < STACK_ALIGNMENT ? STACK_ALIGNMENT : alignment;
   return tops->ordinary_top = below(tops->ordinary_top, size, alignment);
 }
 
-void *__keymoat_either_local(size_t size, size_t alignment, void *local) {
+HOT void *__keymoat_either_local(size_t size, size_t alignment, void *local) {
   return keymoat_in_gate() ? __keymoat_ordinary_local(size, alignment, 0) : local;
 }
 
-void __keymoat_end_local(void *end) { keymoat_thread.stacks->tops.ordinary_top = end; }
+HOT void __keymoat_end_local(void *end) { keymoat_thread.stacks->tops.ordinary_top = end; }
