@@ -44,14 +44,18 @@ Error openForOutsideCode(CallBase &Call, const std::set<int64_t> &Positions, int
   return outline(duplicate(Call, Holds).getParent(), "stay_open", Label).takeError();
 }
 
+/// A closed caller has tested for its own unit already.
 Error addTests(CallBase &Call, const Target &Others, int64_t Label) {
-  if (Others.Side == "either")
-    duplicate(Call, targetIsAdmitted(Call));
-  if (!Others.OutsideGuards.empty())
-    if (Error Failure = openForOutsideCode(Call, Others.OutsideGuards, Label))
+  if (Others.Side != "either")
+    return openForOutsideCode(Call, Others.OutsideGuards, Label);
+  duplicate(Call, targetIsAdmitted(Call));
+  if (!Others.OutsideGuards.empty()) {
+    CallBase &Near = duplicate(Call, targetIsNear(Call));
+    if (Error Failure = joinErrors(outline(Near.getParent(), "leave", Label).takeError(),
+                                   openForOutsideCode(Call, Others.OutsideGuards, Label)))
       return Failure;
-  return Others.Side == "either" ? outline(Call.getParent(), "leave", Label).takeError()
-                                 : Error::success();
+  }
+  return outline(Call.getParent(), "leave", Label).takeError();
 }
 
 /// The same for all calls that can share their tests.

@@ -1,6 +1,7 @@
 // The gates for a call whose arguments all fit in registers. They stay there, and the callee's
 // address comes in r10, so such a call site is hardly longer than a plain one. When no gate is
-// needed, these go straight on to the callee. Else they gather a `struct call` for calls.c.
+// needed, these go straight on to the callee. The common gate is in gates.S; for any other, they
+// gather a `struct call` for calls.c.
 
 #include "function.inc"
 
@@ -35,6 +36,11 @@ function __keymoat_enter_call_\bits
   go_on
 1:
   mov $mask, %rax
+  cmpb $0, keymoat_enters_slowly(%rip)
+  jne 2f
+  cmpq $0, STACKS_SIZE(%r11)
+  jne keymoat_enter_with_registers
+2:
   gather keymoat_enter_for
 end __keymoat_enter_call_\bits
 

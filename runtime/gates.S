@@ -84,15 +84,16 @@
 
 // A gate's second half comes twice: after its call, and as a landing pad for unwind.c. There it
 // ends by unwinding on, from the other side. r12 holds the result, or else the exception.
-.macro second_half gate, steps, names:vararg
+.macro second_half gate, trim, steps, names:vararg
   .pushsection .data.rel.ro, "aw"
   .quad .L\gate\()_call_site, .L\gate\()_landing_pad
   .popsection
 .L\gate\()_call_site:
   .cfi_remember_state
+  \trim
   xchg %rax, %r12
   \steps
-  mov %r12d, %eax
+  mov %r12, %rax
   restore_registers \names
   ret
 .L\gate\()_landing_pad:
@@ -136,27 +137,31 @@ clear_avx512_registers:
   pop STACKS(ORDINARY_TOP)
 .endm
 
-// rcx has the stacks.
-.macro gate name, when
+// `stacks` is the register that has them. This leaves the arguments in rdi, rsi, r8 and r9 alone.
+.macro go_in stacks, when
   .cfi_personality PERSONALITY_ENCODING, keymoat_personality
-  mov %rcx, %r8
-  \when read_rights
   save_registers rbx, r12
-  mov %r8, %rbx
-  mov STACKS(ORDINARY_TOP), %r8
-  push %r8
-  lea -8(%rsp), %r9  // Aligned for the calls of the reverse gate.
-  mov %r9, STACKS(ORDINARY_TOP)
-  test %r8, %r8
-  cmovnz STACKS(FIRST_GATE), %r9
-  mov %r9, STACKS(FIRST_GATE)
+  mov %\stacks, %rbx
+  mov STACKS(ORDINARY_TOP), %r12
+  push %r12
+  \when read_rights
+  lea -8(%rsp), %r11  // Aligned for the calls of the reverse gate.
+  mov %r11, STACKS(ORDINARY_TOP)
+  test %r12, %r12
+  cmovnz STACKS(FIRST_GATE), %r11
+  mov %r11, STACKS(FIRST_GATE)
   mov STACKS(PROTECTED_TOP), %r12
   \when write_open
   mov %r12, %rsp
+.endm
+
+// rcx has the stacks.
+.macro gate name, when
+  go_in rcx, \when
   mov %rdi, %rax
   mov %rsi, %rdi
   call *%rax
-  second_half \name, "come_out \when", r12, rbx
+  second_half \name, "mov %eax, %eax", "come_out \when", r12, rbx
 .endm
 
 // Nesting shows in rsp. PKRU cannot tell, because a new thread inherits an open key.
@@ -175,6 +180,22 @@ run_in_place:
   mov %rsi, %rdi
   jmp *%rax
 end __keymoat_enter
+
+// The short way for calls.S: r10 has the callee, r11 the stacks, and rax the mask of the result.
+  .hidden keymoat_enter_with_registers
+function keymoat_enter_with_registers
+  movq %rax, %xmm0
+  movq %rcx, %xmm1
+  movq %rdx, %xmm2
+  go_in r11
+  sub $16, %rsp
+  movq %xmm0, (%rsp)
+  movq %xmm1, %rcx
+  movq %xmm2, %rdx
+  xor %eax, %eax
+  call *%r10
+  second_half registers, "and (%rsp), %rax", come_out, r12, rbx
+end keymoat_enter_with_registers
 
   .hidden keymoat_switch_stacks
 function keymoat_switch_stacks
@@ -226,7 +247,7 @@ function __keymoat_leave
   without_keys keymoat_let_close
   mov %r13, %rdi
   call *%r12
-  second_half leave, go_back_in, r15, r14, r13, r12, rbx
+  second_half leave, "mov %eax, %eax", go_back_in, r15, r14, r13, r12, rbx
 end __keymoat_leave
 
 // The kernel starts every handler with the key closed, even on the protected stack. It leaves most
