@@ -1,7 +1,8 @@
 """Usage: build/venv/bin/python benchmarks/analysis.py [TARGET...]
 
-Prints the median time of each stage, and the peak memory, for recipes and for a generated program
-at two sizes. The cases alternate, so that a slow moment of the machine hits them all.
+Writes out/bench/analysis.csv: the median time of each stage, and the peak memory, for each recipe
+and engine, and for a generated program at two sizes. Soufflé is measured if it is on PATH. The
+cases alternate, so that a slow moment of the machine hits them all.
 """
 
 import json
@@ -10,45 +11,80 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
+from keymoat import analysis, layout
+from keymoat.errors import exit_status
+from keymoat.files import locked, scratch
+from keymoat.recipe import read_recipe
+from keymoat.request import Request
+from keymoat.target import Target
+from reports import OUT, show, write_table
 
-from support.generator import generate  # noqa: E402
+sys.path.insert(0, str(layout.ROOT / "tests"))
 
-ROUNDS = 5
-STAGES = ("extract", "analyze", "instrument")
+from support.generator import generate
 
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
+ENGINES = ["embedded", *(["souffle"] if shutil.which("souffle") else [])]
 
-def measure(arguments: list[str], results: Path) -> dict[str, float]:
-    shutil.rmtree(results / "relations", ignore_errors=True)
-    command = [str(ROOT / "build/bin/keymoat"), "analyze", *arguments, "-o", str(results)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    summary = json.loads((results / "summary.json").read_text(encoding="utf-8"))
-    size = {"memory operations": summary["memory_operations"], "MiB": usage.ru_maxrss / 1024}
-    return {**summary["seconds"], **size}
+# Analyses with an engine, into a folder.
+Job = Callable[[str, Path], object]
 
 
-def main(targets: list[str], folder: Path) -> None:
-    cases = {name: ([name], ROOT / "out" / name) for name in targets}
+def analyze_units(units: list[analysis.Unit], request: Request, engine: str, to: Path) -> None:
+    analysis.analyze(units, replace(request, engine=engine), to)
+
+
+def analyze_source(source: Path, engine: str, to: Path) -> None:
+    flags = [f"--cflags=-I'{layout.ROOT / 'tests/support'}'", f"--engine={engine}", f"-o{to}"]
+    command = [layout.COMMANDS / "keymoat", "analyze", source, *flags]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+
+
+def measure(job: Job, engine: str) -> dict[str, float]:
+    """Runs in a new process, whose children are the stages alone."""
+    with scratch() as folder:
+        job(engine, folder / "results")
+        summary = json.loads((folder / "results/summary.json").read_text(encoding="utf-8"))
+    peak = round(getrusage(RUSAGE_CHILDREN).ru_maxrss / 1024)
+    return {"memory_operations": summary["memory_operations"], **summary["seconds"], "mib": peak}
+
+
+def recipe_job(name: str) -> Job:
+    target = Target(read_recipe(name), OUT / name, None)
+    with locked(target.work):
+        target.analyze(Request())
+    units = [link.unit(bitcode) for link, bitcode in target.links()]
+    return partial(analyze_units, units, target.request(Request()))
+
+
+def main(names: list[str], folder: Path) -> None:
+    names = names or sorted(path.stem for path in layout.RECIPES.glob("*.toml"))
+    jobs = {name: recipe_job(name) for name in names}
     for groups in 50, 500:
         source = folder / f"{groups}.c"
         source.write_text(generate(1, groups), encoding="utf-8")
-        arguments = [str(source), f"--cflags=-I'{ROOT / 'tests/support'}'"]
-        cases[f"generated, {groups} groups"] = arguments, folder / str(groups)
-    rounds = [{name: measure(*case) for name, case in cases.items()} for _ in range(ROUNDS)]
-    columns = ["memory operations", *STAGES, "MiB"]
-    print("case", *columns, sep="\t")
-    for name in cases:
-        medians = (statistics.median(each[name][column] for each in rounds) for column in columns)
-        print(name, *(f"{value:g}" for value in medians), sep="\t")
+        jobs[f"generated, {groups} groups"] = partial(analyze_source, source)
+    cases = [(name, engine) for name in jobs for engine in ENGINES]
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        rounds = [
+            [fresh.submit(measure, jobs[name], engine).result() for name, engine in cases]
+            for _ in range(ROUNDS)
+        ]
+    rows = []
+    for (name, engine), *runs in zip(cases, *rounds, strict=True):
+        medians = {column: statistics.median(run[column] for run in runs) for column in runs[0]}
+        rows.append({"case": name, "engine": engine, **medians})
+        show(rows[-1], is_first=len(rows) == 1)
+    write_table("analysis", rows)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(sys.argv[1:], Path(temporary))
+    with scratch() as temporary:
+        sys.exit(exit_status(lambda: main(sys.argv[1:], temporary)))

@@ -1,14 +1,18 @@
-"""Times a gate against a bare WRPKRU pair, and the protected heap against glibc's."""
+"""Usage: build/venv/bin/python benchmarks/runtime.py
+
+Times a gate against a bare WRPKRU pair, and the protected heap against glibc's. Writes
+out/bench/runtime.csv.
+"""
 
 import os
 import statistics
 import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 from keymoat import layout
 from keymoat.files import scratch
+from reports import HAS_KEYS, show, write_table
 
 ROWS = [
     ("A gate", "gate", "pair"),
@@ -32,17 +36,23 @@ def measure() -> dict[str, list[float]]:
 
 
 def main() -> None:
-    if "ospke" not in Path("/proc/cpuinfo").read_text(encoding="utf-8").split():
-        sys.exit("this CPU has no protection keys, so there is nothing to time")
-    samples = measure()
-    print("| Operation | ns | Baseline, ns | Median ratio | Ratio of the fastest twentieths |")
-    print("|---|---|---|---|---|")
+    if not HAS_KEYS:
+        print("this CPU has no protection keys, so no gate is timed")
+        return
+    samples, rows = measure(), []
     for title, name, baseline in ROWS:
         ours, theirs = samples[name], samples[baseline]
-        middle = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
         fastest = statistics.quantiles(ours, n=20)[0] / statistics.quantiles(theirs, n=20)[0]
-        times = f"{statistics.median(ours):.1f} | {statistics.median(theirs):.1f}"
-        print(f"| {title} | {times} | {middle:.2f} | {fastest:.2f} |")
+        figures = {
+            "nanoseconds": statistics.median(ours),
+            "baseline_nanoseconds": statistics.median(theirs),
+            "ratio": statistics.median(ratios),
+            "fastest_twentieth_ratio": fastest,
+        }
+        rows.append({"operation": title} | {key: f"{x:.2f}" for key, x in figures.items()})
+        show(rows[-1], is_first=len(rows) == 1)
+    write_table("runtime", rows)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ sys.path.insert(0, str(layout.ROOT / "tests"))
 
 from support import tls
 
+WARM_UP_CONNECTIONS = 400
 WORKLOADS = Path(__file__).with_name("workloads")
 LIBRARIES = {
     "openssl": "-lcrypto",
@@ -30,7 +32,9 @@ class Subject:
     """`sample` runs the operation so many times, and returns the nanoseconds of that."""
 
     sample: Callable[[int], float]
-    peak_kib: Callable[[], int | None]
+    peak_kib: Callable[[], int]
+    warm_up: Callable[[int], object]
+    least_count: int = 1
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,14 @@ class Setting:
     prefix: Path
     folder: Path
     backend: str
+
+    @staticmethod
+    def inside(parent: Path, prefix: Path, backend: str) -> "Setting":
+        """A server that starts as root must be able to read its folder as nobody."""
+        folder = Path(tempfile.mkdtemp(dir=parent))
+        for each in parent, folder:
+            each.chmod(0o755)
+        return Setting(prefix, folder, backend)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -50,21 +62,48 @@ class Setting:
         return sum(map(int, re.findall(r"^keymoat: (\d+) gates$", text, re.MULTILINE)))
 
 
+def count_gates(
+    start: Callable[[Setting], AbstractContextManager[Subject]],
+    prefix: Path,
+    parent: Path,
+    operations: tuple[int, int],
+) -> float:
+    """Gates per operation, from two runs of different lengths, so that the start-up cancels out."""
+    with start(Setting.inside(parent, prefix.with_name("plain"), "count")):
+        pass  # It makes what all runs share.
+    counts = []
+    for count in operations:
+        setting = Setting.inside(parent, prefix, "count")
+        with start(setting) as subject:
+            subject.sample(count)
+        counts.append(setting.gates())
+    return round((counts[1] - counts[0]) / (operations[1] - operations[0]), 1)
+
+
+def code_size(binary: Path) -> int:
+    """The bytes of machine code."""
+    sections = subprocess.check_output(["llvm-objdump-19", "--section-headers", binary], text=True)
+    return sum(int(line.split()[2], 16) for line in sections.splitlines() if line.endswith("TEXT"))
+
+
 def _peak_kib(pid: object) -> int:
     status = Path(f"/proc/{pid}/status").read_text(encoding="utf-8")
     return int(status.partition("VmHWM:")[2].split()[0])
 
 
 @contextmanager
-def workload(setting: Setting, *arguments: str) -> Iterator[Subject]:
-    target, prefix, folder = setting.prefix.parent.name, setting.prefix, setting.folder
-    flags = ["-O2", f"-I{prefix}/include", f"-L{prefix}/lib", LIBRARIES[target]]
-    subprocess.run([layout.CLANG, WORKLOADS / f"{target}.c", *flags], cwd=folder, check=True)
+def workload(setting: Setting, *arguments: object) -> Iterator[Subject]:
+    """A program of workloads/, which times itself."""
+    target, folder = setting.prefix.parent.name, setting.folder
+    program, plain = folder.parent / target, setting.prefix.with_name("plain")
+    if not program.exists():
+        flags = ["-O2", f"-I{plain}/include", f"-L{plain}/lib", LIBRARIES[target]]
+        subprocess.run([layout.CLANG, WORKLOADS / f"{target}.c", *flags, "-o", program], check=True)
     with (
         (folder / "workload.log").open("w") as log,
         subprocess.Popen(
-            ["./a.out", *arguments],
-            cwd=folder,
+            [program, *map(str, arguments)],
+            cwd=folder.parent,
             env=setting.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -78,19 +117,21 @@ def workload(setting: Setting, *arguments: str) -> Iterator[Subject]:
             print(count, file=process.stdin, flush=True)
             return float(process.stdout.readline())
 
-        yield Subject(sample, lambda: _peak_kib(process.pid))
+        sample(0)
+        yield Subject(sample, lambda: _peak_kib(process.pid), sample)
 
 
 @contextmanager
-def ccrypt(setting: Setting) -> Iterator[Subject]:
-    """CPU time, start-up included."""
-    text = setting.folder / "text"
-    text.write_bytes(bytes(64 << 20))
+def command(setting: Setting, size: int, name: str, *arguments: str) -> Iterator[Subject]:
+    """The CPU time of a whole process, whose input is `size` bytes."""
+    text, peak = setting.folder.parent / f"{size}.input", setting.folder / "peak"
+    if not text.exists():
+        text.write_bytes(bytes(size))
 
-    def once() -> float:
-        with text.open("rb") as source, (setting.folder / "ccrypt.log").open("a") as log:
+    def once(*wrapper: str) -> float:
+        with text.open("rb") as source, (setting.folder / "command.log").open("a") as log:
             process = subprocess.Popen(
-                [setting.prefix / "bin/ccrypt", "-e", "-K", "workload"],
+                [*wrapper, setting.prefix / "bin" / name, *arguments],
                 env=setting.environment,
                 stdin=source,
                 stdout=subprocess.DEVNULL,
@@ -100,12 +141,21 @@ def ccrypt(setting: Setting) -> Iterator[Subject]:
         assert status == 0
         return (usage.ru_utime + usage.ru_stime) * 1e9
 
-    yield Subject(lambda count: sum(once() for _ in range(count)), lambda: None)
+    def peak_kib() -> int:
+        # A child of this process would start from Python's own peak.
+        once("time", "--format=%M", f"--output={peak}")
+        return int(peak.read_text(encoding="utf-8"))
+
+    yield Subject(lambda count: sum(once() for _ in range(count)), peak_kib, lambda _: None)
 
 
 @contextmanager
-def server(setting: Setting, name: str) -> Iterator[Subject]:
-    """The CPU time of the server alone, for a TLS 1.2 connection over P-256 and one request."""
+def server(setting: Setting, name: str, untimed: int, timed: int) -> Iterator[Subject]:
+    """The CPU time of the server alone, for a TLS 1.2 connection over P-256 and one request.
+
+    The first connections of a sample find the caches filled by another build. A busy server's do
+    not, so `untimed` of them go before the `timed` ones.
+    """
     context = tls.client(tls.VERSIONS[0])
     context.set_ecdh_curve("prime256v1")
     variables = {"KEYMOAT_BACKEND": setting.backend, "OPENSSL_CONF": os.devnull}
@@ -120,11 +170,17 @@ def server(setting: Setting, name: str) -> Iterator[Subject]:
             return sum(int(path.read_text(encoding="utf-8").split()[0]) for path in threads)
 
         def sample(count: int) -> float:
+            for _ in range(untimed):
+                tls.fetch_page(context, running.port).close()
             before = used()
             for _ in range(count):
                 tls.fetch_page(context, running.port).close()
             return used() - before
 
-        yield Subject(sample, lambda: max(map(_peak_kib, running.workers())))
+        def peak_kib() -> int:
+            return max(map(_peak_kib, running.workers()))
+
+        # Each of Apache's threads pays for its first gate.
+        yield Subject(sample, peak_kib, lambda _: sample(WARM_UP_CONNECTIONS), timed)
         running.process.send_signal(signal.SIGTERM)
         running.process.wait()
