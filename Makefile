@@ -80,6 +80,7 @@ bench: build
 	$(VENV)/python benchmarks/overhead.py
 	$(VENV)/python benchmarks/analysis.py
 	$(VENV)/python benchmarks/runtime.py
+	$(VENV)/python benchmarks/domains.py
 
 lint: build build/venv/develop.done
 	tools/install-packages lint
@@ -93,7 +94,7 @@ lint: build build/venv/develop.done
 	printf '%s\n' $(filter extractor/% instrumenter/% runtime/%,$(filter-out %.h,$(C_FILES))) | \
 	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
 	clang-tidy-19 --quiet $(SELF_CONTAINED) -- -fno-caret-diagnostics \
-	  -Iruntime -Iruntime/include -Itests/support -maes -w 2>/dev/null
+	  -Iruntime -Iruntime/include -Itests/support -maes -w -D_GNU_SOURCE 2>/dev/null
 
 format: build/venv/develop.done
 	$(VENV)/ruff check --quiet --fix-only

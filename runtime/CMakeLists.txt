@@ -4,7 +4,9 @@ add_library(runtime OBJECT
   allocators.c arenas.c audit.c blocks.c calls.c calls.S coroutines.c counts.c crashes.c faults.c
   filters.c frames.S gates.S handlers.c heap.c jumps.c limits.c mappings.c messages.c outside.c
   page_map.c pages.c replacements.c scopes.c shadows.c signals.c sort.c stacks.c start.c streams.c
-  threads.c unwind.c)
+  threads.c unwind.c
+  domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
+  domains/tables.c)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE -O2 -flto -fvisibility=hidden -fstack-clash-protection)
 target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
@@ -18,7 +20,7 @@ add_custom_command(
   COMMAND ld.lld-19 -r -o runtime.all.o -T "${CMAKE_CURRENT_SOURCE_DIR}/large_last.ld"
           "$<TARGET_OBJECTS:runtime>" lazy.a
   COMMAND llvm-objcopy-19 --localize-hidden --wildcard "--localize-symbol=keymoat_*"
-          runtime.all.o "${object}"
+          "--localize-symbol=!keymoat_domain_*" runtime.all.o "${object}"
   DEPENDS runtime "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a" large_last.ld
   COMMAND_EXPAND_LISTS VERBATIM)
 
@@ -27,3 +29,7 @@ add_custom_command(
 add_library(keymoat SHARED "${object}")
 set_target_properties(keymoat PROPERTIES LINKER_LANGUAGE C SOVERSION 1)
 target_link_options(keymoat PRIVATE -Wl,-z,now,-z,nodelete,-z,defs)
+
+configure_file(keymoat.pc "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pkgconfig/keymoat.pc" COPYONLY)
+configure_file(include/keymoat_domains.h
+               "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/include/keymoat_domains.h" COPYONLY)

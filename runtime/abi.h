@@ -97,6 +97,10 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
 int __keymoat_munmap(void *start, size_t size);
 int __keymoat_mprotect(void *start, size_t size, int permissions);
 
+void *__keymoat_domain_malloc(uint64_t domain, size_t size);
+void *__keymoat_domain_map(uint64_t domain, void *hint, size_t size, int permissions, int flags,
+                           int file, int64_t offset);
+
 // The same for a library's own allocator.
 void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size);
 void *__keymoat_resize(void *block, size_t old_size, size_t size);

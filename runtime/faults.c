@@ -20,9 +20,10 @@ static bool is_write(const struct signal *signal) {
 
 bool keymoat_is_blocked(const struct signal *signal) {
   const int code = signal->details->si_code;
-  const bool is_closed = keymoat_settings.key_bits
-                             ? code == SEGV_PKUERR
-                             : code == SEGV_ACCERR && !keymoat_thread.holds_open;
+  const bool is_closed =
+      keymoat_settings.key_bits
+          ? code == SEGV_PKUERR && (int)signal->details->si_pkey == keymoat_settings.key
+          : code == SEGV_ACCERR && !keymoat_thread.holds_open;
   return signal->number == SIGSEGV && is_closed &&
          keymoat_pages_are_protected(signal->details->si_addr);
 }
@@ -73,9 +74,13 @@ static bool is_granted(const ucontext_t *context) {
 }
 
 void keymoat_prepare_steps(void) {
-  enum { XSAVE_LEAF = 0xd, PKRU_COMPONENT = 9 };
   void *frame = NULL;
   backtrace(&frame, 1); // Its first call loads the unwinder, which a handler cannot do.
+  keymoat_locate_saved_rights();
+}
+
+void keymoat_locate_saved_rights(void) {
+  enum { XSAVE_LEAF = 0xd, PKRU_COMPONENT = 9 };
   unsigned size = 0, unused = 0;
   __get_cpuid_count(XSAVE_LEAF, PKRU_COMPONENT, &size, &keymoat_settings.pkru_offset, &unused,
                     &unused);
@@ -98,17 +103,20 @@ void __keymoat_grant(const char *library) {
 }
 
 // The kernel takes PKRU from the frame when the handler returns.
-static void set_access(ucontext_t *context, bool is_open) {
+void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t added) {
   enum { PKRU_BIT = 1 << 9 };
-  if (!keymoat_settings.key_bits) {
-    (is_open ? keymoat_hold_open : keymoat_let_close)();
-    return;
-  }
   struct _xstate *state = (struct _xstate *)context->uc_mcontext.fpregs;
   uint32_t *rights = (uint32_t *)((char *)state + keymoat_settings.pkru_offset);
-  const uint32_t before = state->xstate_hdr.xstate_bv & PKRU_BIT ? *rights : 0;
-  *rights = is_open ? before & ~keymoat_settings.key_bits : before | keymoat_settings.key_bits;
+  *rights = (state->xstate_hdr.xstate_bv & PKRU_BIT ? *rights & kept : 0) | added;
   state->xstate_hdr.xstate_bv |= PKRU_BIT;
+}
+
+static void set_access(ucontext_t *context, bool is_open) {
+  const uint32_t bits = keymoat_settings.key_bits;
+  if (bits)
+    keymoat_change_saved_rights(context, ~bits, is_open ? 0 : bits);
+  else
+    (is_open ? keymoat_hold_open : keymoat_let_close)();
 }
 
 // No handler may run during a step, except for what the instruction itself raises.

@@ -9,21 +9,35 @@
 #define OTHER_BITS keymoat_settings + SETTINGS_OTHER_BITS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
 
+// One end of an entry of keymoat_windows.
+.macro window_bound
+.Lbound\@:
+  .pushsection .rodata
+  .long .Lbound\@ - keymoat_gates_start
+  .popsection
+.endm
+
 // These use no stack, and change only rax, rcx and rdx. Other work can go between reading the rights
-// and writing them, where it costs least.
+// and writing them, where it costs least, if it leaves eax alone.
 .macro read_rights
   xor %ecx, %ecx
   rdpkru
+  window_bound
+.endm
+
+.macro write_rights
+  window_bound
+  wrpkru
 .endm
 
 .macro write_open
   and OTHER_BITS, %eax
-  wrpkru
+  write_rights
 .endm
 
 .macro write_closed
   or KEY_BITS, %eax
-  wrpkru
+  write_rights
 .endm
 
 .macro with_keys step
@@ -112,17 +126,28 @@
   .hidden keymoat_landings
 keymoat_landings:
 
+  .section .rodata
+  .p2align 2
+  .globl keymoat_windows
+  .hidden keymoat_windows
+keymoat_windows:
+
 // `keymoat scan` knows the gates by this section.
   .section keymoat_gates, "ax", @progbits
+  .globl keymoat_gates_start
+  .hidden keymoat_gates_start
+keymoat_gates_start:
 
-// Goes on at r11.
+// Goes on at r11. eax has the rights, or nothing.
 clear_avx512_registers:
+  window_bound
   .irp number, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
   vpxord %xmm\number, %xmm\number, %xmm\number
   .endr
   .irp number, 0, 1, 2, 3, 4, 5, 6, 7
   kxorw %k\number, %k\number, %k\number
   .endr
+  window_bound
   jmp *%r11
 
 // rax has what r12 had: the protected top, which a jump inside the gate may have left lower.
@@ -130,7 +155,7 @@ clear_avx512_registers:
   mov %rax, STACKS(PROTECTED_TOP)
   xor %ecx, %ecx
   xor %edx, %edx
-  \when rdpkru
+  \when read_rights
   clear_scratch_registers
   lea -24(%rbp), %rsp
   \when write_closed
@@ -267,6 +292,18 @@ function keymoat_signal_entry
   mov %r8, %rdx
   jmp keymoat_on_signal
 end keymoat_signal_entry
+
+  .hidden keymoat_change_rights
+function keymoat_change_rights
+  read_rights
+  and %edi, %eax
+  or %esi, %eax
+  write_rights
+  ret
+end keymoat_change_rights
+
+  .section .rodata
+  .long 0, 0
 
   .section .data.rel.ro, "aw"
   .quad 0, 0

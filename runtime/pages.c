@@ -50,17 +50,19 @@ static void apply_all(void) {
       keymoat_die("cannot open or close protected memory");
 }
 
-static void keep_out_of_swap(struct span span) {
+void keymoat_keep_out_of_swap(void *start, size_t size) {
   static atomic_flag warned = ATOMIC_FLAG_INIT;
-  if (span.permissions == PROT_NONE)
-    return;
-  const bool is_locked =
-      !keymoat_is_filtered && mlock2(span.start, span.end - span.start, MLOCK_ONFAULT) == 0;
+  const bool is_locked = !keymoat_is_filtered && mlock2(start, size, MLOCK_ONFAULT) == 0;
   if (!is_locked && !atomic_flag_test_and_set(&warned))
     keymoat_say("cannot lock all protected memory, so secrets may be swapped out; ",
                 keymoat_is_filtered ? "a seccomp filter may forbid it"
                                     : "raise the limit (ulimit -l)",
                 NULL);
+}
+
+static void keep_out_of_swap(struct span span) {
+  if (span.permissions != PROT_NONE)
+    keymoat_keep_out_of_swap(span.start, span.end - span.start);
 }
 
 static void cut_out(struct span gap) {
@@ -131,6 +133,14 @@ bool keymoat_use_pages(void *start, size_t size, int permissions) {
   }
   unlock_pages();
   return done;
+}
+
+void *keymoat_count_as_protected(void *start, size_t size) {
+  lock_pages();
+  if (start && !keymoat_map_pages(start, (char *)start + size + PAGE - 1, true))
+    keymoat_die("cannot keep track of a domain's pages");
+  unlock_pages();
+  return start;
 }
 
 static void hold(bool is_open) {

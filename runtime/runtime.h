@@ -110,6 +110,9 @@ bool keymoat_claim_pages(void *start, size_t size);
 char *keymoat_new_pages(size_t size);
 // Makes claimed pages accessible inside gates, and keeps them out of swap.
 bool keymoat_use_pages(void *start, size_t size, int permissions);
+void keymoat_keep_out_of_swap(void *start, size_t size);
+// Makes guards open a gate for a domain's memory, and returns `start`, which may be null.
+void *keymoat_count_as_protected(void *start, size_t size);
 // The mprotect back end: the pages are open while any thread holds them.
 void keymoat_hold_open(void);
 void keymoat_let_close(void);
@@ -170,6 +173,7 @@ struct thread {
   char *signal_stack;
   struct thread_variable *variables;
   struct block_cache *block_cache;
+  struct holder *holder; // Null until the thread knows of domains.
   bool holds_open;
   bool is_stepping;
   uint64_t mask_before_step;
@@ -282,8 +286,11 @@ void keymoat_report_blocked(const struct signal *signal);
 // Lets a blocked access through if an audit or a grant allows it, and closes the key afterwards.
 // False if `signal` has nothing to do with that.
 bool keymoat_step(const struct signal *signal);
-// Call this while the settings are not sealed.
+// Call these two while the settings are not sealed.
 void keymoat_prepare_steps(void);
+void keymoat_locate_saved_rights(void);
+// Changes the PKRU that the interrupted code goes on with.
+void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t added);
 
 // The interrupted instruction, then the return addresses above it.
 struct calls {
@@ -297,6 +304,18 @@ void keymoat_find_calls(const ucontext_t *context, struct calls *calls);
 void keymoat_log_access(const char *operation, const void *address, const ucontext_t *context);
 // True if `signal` is `keymoat audit` asking for a system call to be tried again.
 bool keymoat_retry_system_call(const struct signal *signal);
+
+// domains/: what threads and signals do for run-time domains.
+
+bool keymoat_has_domains(void);
+void keymoat_join_domains(void);
+void keymoat_leave_domains(void);
+// Puts this thread's rights to domains in PKRU, or in the copy that the interrupted code gets back.
+void keymoat_take_domain_rights(void);
+void keymoat_save_domain_rights(ucontext_t *context);
+// Each is true if `signal` needs nothing more.
+bool keymoat_answer_domain_signal(const struct signal *signal);
+bool keymoat_join_on_fault(const struct signal *signal);
 
 // calls.c: what calls.S calls. Each returns the callee's result.
 

@@ -86,7 +86,10 @@ static void handle(struct signal *signal) {
   const bool is_forced =
       signal->details->si_code > 0 && (signal->number == SIGSEGV || signal->number == SIGTRAP);
   const bool in_gate = keymoat_in_gate();
-  if (handler == SIG_DFL || handler == SIG_IGN) {
+  keymoat_take_domain_rights();
+  if (keymoat_join_on_fault(signal)) {
+    // The access runs again.
+  } else if (handler == SIG_DFL || handler == SIG_IGN) {
     // The kernel spares a namespace's first process the signals that it has no handler for.
     if (keymoat_dumps_core(signal->number) &&
         (is_forced || (handler == SIG_DFL && (signal->details->si_code > 0 || getpid() != 1))))
@@ -98,6 +101,7 @@ static void handle(struct signal *signal) {
   } else {
     deliver(signal);
   }
+  keymoat_save_domain_rights(signal->context);
 }
 
 struct stray_frame {
@@ -159,7 +163,8 @@ void keymoat_on_signal(int number, siginfo_t *details, void *context) {
   const int saved_errno = errno;
   if (number == SIGNAL_SET_ID)
     keymoat_yield_to_crash();
-  if (keymoat_step(&signal) || keymoat_retry_system_call(&signal)) {
+  if (keymoat_answer_domain_signal(&signal) || keymoat_step(&signal) ||
+      keymoat_retry_system_call(&signal)) {
     errno = saved_errno;
   } else if (interrupted_gate && !keymoat_in_gate()) {
     on_fault_in_gate(&signal);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <threads.h>
 
@@ -80,6 +81,7 @@ void keymoat_attach_thread(void) {
 static void detach_thread(void *unused) {
   (void)unused;
   const uint64_t mask = keymoat_set_mask(UINT64_MAX);
+  keymoat_leave_domains();
   for (struct thread_variable *each = NULL; (each = keymoat_thread.variables); free(each)) {
     keymoat_thread.variables = each->next;
     keymoat_heap_free(*each->slot);
@@ -136,13 +138,37 @@ struct creation {
   int result;
 };
 
+// It inherits the domains that its creator has begun, too, and must give those up.
+static void *start_with_domains(void *block) {
+  const struct creation new = *(struct creation *)block;
+  free(block);
+  keymoat_join_domains();
+  return new.function(new.argument);
+}
+
+static int start_c11_with_domains(void *block) {
+  const struct creation new = *(struct creation *)block;
+  free(block);
+  keymoat_join_domains();
+  return new.c11_function(new.argument);
+}
+
 static uint32_t create_closed(void *block) {
-  struct creation *new = block;
+  struct creation *new = block, *copy = NULL;
   pthread_t *place = new->place ? new->place : &new->thread;
-  new->result = new->c11_function
-                    ? NEXT(thrd_create)(place, new->c11_function, new->argument)
-                    : NEXT(pthread_create)(place, new->has_attributes ? &new->attributes : NULL,
-                                           new->function, new->argument);
+  if (keymoat_has_domains() && !(copy = malloc(sizeof *copy))) {
+    new->result = new->c11_function ? thrd_nomem : EAGAIN;
+    return 0;
+  }
+  void *argument = copy ? memcpy(copy, new, sizeof *new) : new->argument;
+  if (new->c11_function)
+    new->result =
+        NEXT(thrd_create)(place, copy ? start_c11_with_domains : new->c11_function, argument);
+  else
+    new->result = NEXT(pthread_create)(place, new->has_attributes ? &new->attributes : NULL,
+                                       copy ? start_with_domains : new->function, argument);
+  if (new->result)
+    free(copy);
   keymoat_wrap_glibc_handlers();
   return 0;
 }

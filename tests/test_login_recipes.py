@@ -4,21 +4,16 @@ import json
 
 import pytest
 
+from keymoat.recipe import read_recipe
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, ROOT, relation, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
 
-ANALYSES = {
-    "libxcrypt": "whole",
-    "minisign": "whole",
-    "vsftpd": "modular",
-    "opensmtpd": "modular",
-}
 # Where the password or the key is first kept, and where it is used last.
 ENDS = {
     "libxcrypt": {"SHA512_Transform"},
-    "minisign": {"seckey_load", "SHA512_Transform"},
+    "minisign": {"seckey_load", "crypto_hash_sha512_update"},
     "vsftpd": {"vsf_sysutil_map_anon_pages", "SHA512_Transform"},
     "opensmtpd": {"iobuf_init", "smtp_rfc4954_auth_plain", "imsg_get", "SHA512_Transform"},
 }
@@ -30,7 +25,7 @@ def hardened(name):
     return ROOT / "out" / name
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@pytest.mark.parametrize("name", ENDS)
 def test_it_passes_its_checks_with_the_whole_path_protected(name):
     out = hardened(name)
     assert (out / "work/verify.done").exists()
@@ -39,6 +34,7 @@ def test_it_passes_its_checks_with_the_whole_path_protected(name):
 
 
 @needs_souffle
-@pytest.mark.parametrize("name", ANALYSES)
+@pytest.mark.parametrize("name", ENDS)
 def test_the_engines_agree_on_it(name, tmp_path):
-    assert_engines_agree(hardened(name), tmp_path, analysis=ANALYSES[name])
+    recipe = read_recipe(name)
+    assert_engines_agree(hardened(name), tmp_path, recipe.rules, recipe.analysis)
