@@ -28,14 +28,12 @@ uint64_t keymoat_stay_open_for(struct call *call) {
 
 // The call is on the protected stack, which closed code cannot read.
 HOT uint64_t keymoat_leave_for(const struct call *call) {
-  struct keymoat_stacks *tops = &keymoat_thread.stacks->tops;
-  struct call *copy = (struct call *)tops->ordinary_top - 1;
-  tops->ordinary_top = (char *)copy;
+  struct call *copy = __keymoat_ordinary_local(sizeof *copy, STACK_ALIGNMENT, 0);
   atomic_signal_fence(memory_order_seq_cst);
   *copy = *call;
   __keymoat_leave(make_call, copy, 0);
   const uint64_t result = copy->result;
   atomic_signal_fence(memory_order_seq_cst);
-  tops->ordinary_top = (char *)(copy + 1);
+  __keymoat_end_local(copy + 1);
   return result;
 }

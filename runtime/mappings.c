@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-enum { READ_WRITE = PROT_READ | PROT_WRITE };
-
 static char *spare;
 static atomic_size_t spare_size;
 

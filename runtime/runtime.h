@@ -8,11 +8,13 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #pragma GCC visibility push(hidden)
 
 enum { PAGE = 4096, STACK_ALIGNMENT = 16, STACK_GUARD = 64 << 10, MOST_GRANTS = 16 };
+enum { READ_WRITE = PROT_READ | PROT_WRITE };
 
 // See large_last.ld.
 #define LARGE __attribute__((section(".bss.large")))

@@ -10,7 +10,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { KEYS = 16, READ_WRITE = PROT_READ | PROT_WRITE };
+enum { KEYS = 16 };
 
 // What a thread may do with a key. A pinned key gives no access, but cannot change its domain.
 enum level { UNUSED, PINNED, READS, WRITES, LEVELS, LEVEL_BITS = 2, LEVEL_MASK = LEVELS - 1 };

@@ -1,0 +1,29 @@
+"""Small C programs that time an operation and its baseline in turns, under protection keys."""
+
+import os
+import statistics
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from keymoat import layout
+from keymoat.files import scratch
+
+
+def output_lines(source: Path, *flags: str) -> list[str]:
+    with scratch() as folder:
+        program = folder / source.stem
+        subprocess.run([layout.CLANG, "-O2", source, *flags, "-o", program], check=True)
+        environment = {**os.environ, "KEYMOAT_BACKEND": "pkey"}
+        return subprocess.check_output([program], env=environment, text=True).splitlines()
+
+
+def paired_row(
+    title: str, ours: Sequence[float], baseline: Sequence[float], **more: float
+) -> dict[str, str]:
+    figures = {
+        "nanoseconds": statistics.median(ours),
+        "baseline_nanoseconds": statistics.median(baseline),
+        "ratio": statistics.median(a / b for a, b in zip(ours, baseline, strict=True)),
+    }
+    return {"operation": title} | {key: f"{x:.2f}" for key, x in (figures | more).items()}
