@@ -22,6 +22,9 @@ static bool has_room(const struct hold *hold) {
 // `keymoat scan` knows the code that may write PKRU by this section.
 #define WRITES_RIGHTS __attribute__((section("keymoat_gates")))
 #define INLINE static inline __attribute__((always_inline))
+// Out of line, so that the short ways need no frame.
+#define APART __attribute__((noinline))
+#define UNLIKELY(condition) __builtin_expect(condition, 0)
 
 // Nothing runs in the shadow of WRPKRU, so PKRU is read early, while there is other work to do.
 struct snapshot {
@@ -34,12 +37,15 @@ INLINE struct snapshot read_rights(const struct holder *holder) {
   return now;
 }
 
+INLINE void write_pkru(uint32_t rights) {
+  __asm__ volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
+}
+
 // A signal since the snapshot may have changed the rights.
 INLINE void write_rights(const struct holder *holder, struct snapshot then, int key,
                          uint32_t levels) {
   const uint32_t wanted = holder->shared & rights_at(levels);
-  const uint32_t rights = then.rights ^ ((then.rights ^ wanted) & bits_of(key));
-  __asm__ volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
+  write_pkru(then.rights ^ ((then.rights ^ wanted) & bits_of(key)));
   if (holder->signals != then.signals)
     keymoat_take_domain_rights();
 }
@@ -122,17 +128,43 @@ WRITES_RIGHTS static int begin_slowly(struct request *request) {
   return begin_resident(request->handle, level) ? 0 : EOVERFLOW;
 }
 
-// Out of line, so that the callers' short ways need no frame for a request.
-__attribute__((noinline)) static int slowly(keymoat_work *work, keymoat_domain domain,
-                                            int permissions) {
+static int slowly(keymoat_work *work, keymoat_domain domain, int permissions) {
   return keymoat_on_domain(work, &(struct request){domain, .permissions = permissions});
 }
 
-WRITES_RIGHTS int keymoat_domain_begin(keymoat_domain domain, int permissions) {
+APART WRITES_RIGHTS static int begin_in_any_case(keymoat_domain domain, int permissions) {
   if (keymoat_thread.holder && keymoat_settings.key_bits && domain &&
       (permissions | PROT_WRITE) == READ_WRITE && begin_resident(domain, level_of(permissions)))
     return 0;
   return slowly(begin_slowly, domain, permissions);
+}
+
+APART static int catch_up(void) {
+  keymoat_take_domain_rights();
+  return 0;
+}
+
+// The short way is for an outermost `begin` of a domain that has the key which it had last time.
+WRITES_RIGHTS int keymoat_domain_begin(keymoat_domain domain, int permissions) {
+  struct holder *holder = keymoat_thread.holder;
+  if (UNLIKELY(!holder || !keymoat_owners.key_bits || (permissions | PROT_WRITE) != READ_WRITE))
+    return begin_in_any_case(domain, permissions);
+  const struct snapshot then = read_rights(holder);
+  const int key = *likely_key(holder, domain);
+  struct hold *hold = &holder->holds[key];
+  if (UNLIKELY(!key || levels_of(hold)))
+    return begin_in_any_case(domain, permissions);
+  set_levels(hold, PINNED);
+  atomic_signal_fence(memory_order_seq_cst);
+  if (UNLIKELY(keymoat_owners.of_key[key] != domain || hold->domain != domain)) {
+    set_levels(hold, UNUSED);
+    return begin_in_any_case(domain, permissions);
+  }
+  set_levels(hold, permissions == READ_WRITE ? WRITES : READS);
+  note_use(holder, key);
+  // PROT_READ and PROT_WRITE are the bits of PKRU that take those rights away.
+  write_pkru(then.rights & ~((uint32_t)permissions << 2 * key));
+  return UNLIKELY(holder->signals != then.signals) ? catch_up() : 0;
 }
 
 static void end_for_all(struct hold *hold) {
@@ -150,7 +182,7 @@ static int end_slowly(struct request *request) {
   return place ? 0 : EPERM;
 }
 
-WRITES_RIGHTS int keymoat_domain_end(keymoat_domain domain) {
+APART WRITES_RIGHTS static int end_in_any_case(keymoat_domain domain) {
   struct holder *holder = keymoat_thread.holder;
   if (!holder || !keymoat_settings.key_bits)
     return slowly(end_slowly, domain, PROT_NONE);
@@ -164,6 +196,21 @@ WRITES_RIGHTS int keymoat_domain_end(keymoat_domain domain) {
   write_rights(holder, then, key, outer);
   set_levels(hold, outer);
   return 0;
+}
+
+WRITES_RIGHTS int keymoat_domain_end(keymoat_domain domain) {
+  struct holder *holder = keymoat_thread.holder;
+  if (UNLIKELY(!holder || !keymoat_owners.key_bits))
+    return end_in_any_case(domain);
+  const struct snapshot then = read_rights(holder);
+  const int key = *likely_key(holder, domain);
+  struct hold *hold = &holder->holds[key];
+  if (UNLIKELY(hold->domain != domain || (levels_of(hold) | 1) != WRITES))
+    return end_in_any_case(domain);
+  set_levels(hold, PINNED);
+  write_pkru(then.rights | (holder->shared & bits_of(key)));
+  set_levels(hold, UNUSED);
+  return UNLIKELY(holder->signals != then.signals) ? catch_up() : 0;
 }
 
 void keymoat_end_all(struct holder *holder) {
