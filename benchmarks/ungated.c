@@ -15,7 +15,7 @@ int __wrap_pkey_mprotect(void *start, size_t size, int permissions, int key) {
   return mprotect(start, size, permissions);
 }
 
-uint32_t __wrap___keymoat_enter(keymoat_body *body, void *block, uint32_t label) {
+uint32_t __wrap___keymoat_enter(keymoat_body *body, void *block, keymoat_label label) {
   (void)label;
   return body(block);
 }

@@ -17,13 +17,13 @@ from keymoat.target import Target
 _SHIM = Path(__file__).with_suffix(".c")
 _WRAPPED = ("__keymoat_enter", "pkey_alloc", "pkey_mprotect")
 _GATES = """side either_side loop optional_gate secret guard gated callback entry_guard entry_gate
-            outside_guard"""
+            outside_guard witness"""
 
 
 def _remove_gates(plan: Path) -> None:
     kept: dict[str, list[list[str]]] = {name: [] for name in _GATES.split()}
     targets = read_derived(plan, "plan_target")
-    kept["target"] = [[*row[:3], "either", row[4]] for row in targets if row[2] != "0"]
+    kept["target"] = [[*row[:3], "either"] for row in targets if row[2] != "0"]
     kept["local"] = [row for row in read_derived(plan, "plan_local") if row[2] == "protected"]
     for name, rows in kept.items():
         text = "".join("\t".join(row) + "\n" for row in rows)

@@ -1,5 +1,5 @@
 add_executable(keymoat-instrument Instrument.cpp Calls.cpp Dispatch.cpp Entries.cpp Exits.cpp
-                                  Gates.cpp Globals.cpp Locals.cpp Outline.cpp Plan.cpp
+                                  Gates.cpp Globals.cpp Labels.cpp Locals.cpp Outline.cpp Plan.cpp
                                   Replicate.cpp Unwinding.cpp)
 target_link_libraries(keymoat-instrument ir)
 

@@ -24,10 +24,12 @@ CallInst *callOn(IRBuilder<> &Builder, const RuntimeCall &What, CallBase &Call, 
 /// The copy's result is as secret as the call's.
 CallBase &duplicate(CallBase &Call, Value *Condition, Marks &M) {
   CallBase &Copy = keymoat::duplicate(Call, Condition);
-  if (M.Secret.contains(&Call) && !Call.getType()->isVoidTy()) {
-    M.Secret.insert(Copy.user_back());
-    M.Secret.insert(&Copy);
-  }
+  M.Gates[&Copy] = M.Gates.lookup(&Call);
+  if (M.Secret.contains(&Call) && !Call.getType()->isVoidTy())
+    for (Instruction *Result : {Copy.user_back(), cast<Instruction>(&Copy)}) {
+      M.Secret.insert(Result);
+      M.Labels[Result] = M.Labels.lookup(&Call);
+    }
   return Copy;
 }
 
@@ -40,22 +42,25 @@ void setSide(Instruction &I, StringRef Side, Marks &M) {
     M.Closed.insert(&I);
 }
 
-void callVariant(CallBase &Call, const Target &T, Marks &M) {
-  CallBase *Changed = &Call;
-  if (T.Scopes) {
+void callVariant(CallBase &Call, const Step &S, const Target &T, Marks &M) {
+  auto Change = [&](CallBase &Each, Label Domains) {
+    Each.setCalledFunction(M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType()));
+    allocateIn(Each, Domains, M);
+  };
+  if (T.Scopes.empty())
+    Change(Call, S.HomeLabel);
+  for (const auto &[Domains, Scopes] : T.Scopes) {
     IRBuilder<> Builder(&Call);
-    Changed =
-        &duplicate(Call, holdsForAny(Builder, "__keymoat_in_scope", Builder.getInt64(T.Scopes)), M);
+    Change(duplicate(Call, holdsForAny(Builder, "__keymoat_in_scope", Builder.getInt64(Scopes)), M),
+           Domains);
   }
-  Changed->setCalledFunction(
-      M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType()));
 }
 
-void aim(CallBase &Call, const Target &T, Marks &M) {
+void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   if (T.Callee)
     Call.setCalledOperand(T.Callee->Copy);
   if (!T.Variant.empty())
-    callVariant(Call, T, M);
+    callVariant(Call, S, T, M);
 
   CallBase *Opened = &Call;
   IRBuilder<> Builder(&Call);
@@ -74,8 +79,8 @@ void aim(CallBase &Call, const Target &T, Marks &M) {
     Builder.SetInsertPoint(Before);
     for (const RuntimeCall &Hook : Hooks) {
       CallInst *Added = callOn(Builder, Hook, *Opened, Builder.getVoidTy());
-      if (M.Open.contains(Opened))
-        M.Open.insert(Added);
+      M.accompany(*Opened, *Added);
+      allocateIn(*Added, S.HookLabel, M);
     }
   };
   AddHooks(T.Before, Opened);
@@ -122,9 +127,11 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
       Chosen.setCalledOperand(Callees[0]);
     if (ChoiceIsOpen)
       for (Instruction *I = Choice->getTerminator(); I != Before; I = I->getPrevNode())
-        M.Open.insert(I);
+        M.accompany(Call, *I);
     setSide(Chosen, T.Side, M);
-    aim(Chosen, T, M);
+    if (T.Callee)
+      M.Gates[&Chosen] = {T.Callee->Gate.Domains};
+    aim(Chosen, S, T, M);
   };
 
   // External functions that are treated alike share one call.
@@ -158,7 +165,8 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   setSide(Call, "either", M);
   M.Secret.remove(&Call);
   M.Optional.remove(&Call);
-  Expected<CallInst *> Tested = dispatch(Call, Fallback, M.Label);
+  M.Gates.erase(&Call);
+  Expected<CallInst *> Tested = dispatch(Call, Fallback);
   if (Tested && Fallback.Side != "either")
     setSide(**Tested, FallbackSide, M);
   return Tested.takeError();
@@ -186,7 +194,7 @@ Error redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M
   if (goesThroughPointer(Call))
     return expand(Call, S, Ids, M);
   for (const Target &T : make_second_range(S.Targets))
-    aim(Call, T, M);
+    aim(Call, S, T, M);
   return Error::success();
 }
 

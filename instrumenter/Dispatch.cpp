@@ -33,37 +33,41 @@ Value *targetIsAdmitted(CallBase &Call) {
 }
 
 /// Outside code runs open throughout, because it may pass its own locals back in.
-Error openForOutsideCode(CallBase &Call, const std::set<int64_t> &Positions, int64_t Label) {
+Error openForOutsideCode(CallBase &Call, const Target &Others) {
+  const std::set<int64_t> &Positions = Others.OutsideGuards;
   IRBuilder<> Builder(&Call);
   Value *Holds = holdsForAny(Builder, "__keymoat_is_outside", Call.getCalledOperand());
-  if (!Positions.count(Untested)) {
-    const auto Arguments = map_range(Positions, [&](int64_t At) { return Call.getArgOperand(At); });
-    Holds = Builder.CreateAnd(Holds,
-                              holdsForAny(Builder, "__keymoat_is_protected", to_vector(Arguments)));
-  }
-  return outline(duplicate(Call, Holds).getParent(), "stay_open", Label).takeError();
+  if (Positions.count(Untested))
+    return outline(duplicate(Call, Holds).getParent(), {"stay_open", Others.OutsideLabel})
+        .takeError();
+
+  const auto Arguments = map_range(Positions, [&](int64_t At) { return Call.getArgOperand(At); });
+  Value *IsNeeded = holdsForAny(Builder, "__keymoat_is_protected", to_vector(Arguments));
+  CallBase &Opened = duplicate(Call, Builder.CreateAnd(Holds, IsNeeded));
+  Gate G{"stay_open"};
+  G.addWitnesses(Opened, Positions);
+  return outline(Opened.getParent(), G).takeError();
 }
 
 /// A closed caller has tested for its own unit already.
-Error addTests(CallBase &Call, const Target &Others, int64_t Label) {
+Error addTests(CallBase &Call, const Target &Others) {
   if (Others.Side != "either")
-    return openForOutsideCode(Call, Others.OutsideGuards, Label);
+    return openForOutsideCode(Call, Others);
   duplicate(Call, targetIsAdmitted(Call));
   if (!Others.OutsideGuards.empty()) {
     CallBase &Near = duplicate(Call, targetIsNear(Call));
-    if (Error Failure = joinErrors(outline(Near.getParent(), "leave", Label).takeError(),
-                                   openForOutsideCode(Call, Others.OutsideGuards, Label)))
+    if (Error Failure = joinErrors(outline(Near.getParent(), {"leave"}).takeError(),
+                                   openForOutsideCode(Call, Others)))
       return Failure;
   }
-  return outline(Call.getParent(), "leave", Label).takeError();
+  return outline(Call.getParent(), {"leave"}).takeError();
 }
 
 /// The same for all calls that can share their tests.
-std::string dispatcherName(const CallBase &Call, const FunctionType &Type, const Target &Others,
-                           int64_t Label) {
+std::string dispatcherName(const CallBase &Call, const FunctionType &Type, const Target &Others) {
   std::string Kind;
   raw_string_ostream Out(Kind);
-  Out << Type << *Call.getFunctionType() << Call.getCallingConv() << Others.Side << Label;
+  Out << Type << *Call.getFunctionType() << Call.getCallingConv() << Others.Side;
   Call.getAttributes().print(Out);
   for (const int64_t Position : Others.OutsideGuards)
     Out << ',' << Position;
@@ -86,12 +90,12 @@ Value *targetIsNear(CallBase &Call) {
                       linkerSymbol(*Call.getModule(), "_DYNAMIC"));
 }
 
-Expected<CallInst *> dispatch(CallBase &Call, const Target &Others, int64_t Label) {
+Expected<CallInst *> dispatch(CallBase &Call, const Target &Others) {
   SmallVector<Value *> Arguments(Call.args());
   Arguments.push_back(Call.getCalledOperand());
   const auto Types = to_vector(map_range(Arguments, [](Value *V) { return V->getType(); }));
   auto *Type = FunctionType::get(Call.getType(), Types, false);
-  const std::string Name = dispatcherName(Call, *Type, Others, Label);
+  const std::string Name = dispatcherName(Call, *Type, Others);
 
   Function *Dispatcher = Call.getModule()->getFunction(Name);
   if (!Dispatcher) {
@@ -108,7 +112,7 @@ Expected<CallInst *> dispatch(CallBase &Call, const Target &Others, int64_t Labe
       Argument.set(Dispatcher->getArg(Argument.getOperandNo()));
     Inner->setCalledOperand(Dispatcher->getArg(Call.arg_size()));
     Call.getType()->isVoidTy() ? Builder.CreateRetVoid() : Builder.CreateRet(Inner);
-    if (Error Failure = addTests(*Inner, Others, Label))
+    if (Error Failure = addTests(*Inner, Others))
       return Failure;
   }
   CallInst *Tested = IRBuilder<>(&Call).CreateCall(Dispatcher, Arguments);

@@ -53,16 +53,22 @@ void forwardEntry(Function &F, Function &Copy) {
   callInstead(F, &Copy, [](IRBuilder<> &Builder) { return Builder.getTrue(); });
 }
 
-Error guardEntry(Function &F, const std::set<int64_t> &Positions, int64_t Label) {
+Error guardEntry(Function &F, const std::set<int64_t> &Positions) {
   BasicBlock *Call = callInstead(F, &F, anyParameter(F, "__keymoat_needs_key", Positions));
-  return outline(Call, "stay_open", Label).takeError();
+  Gate G{"stay_open"};
+  G.addWitnesses(Call->front(), Positions);
+  return outline(Call, G).takeError();
 }
 
-Error gateEntry(Function &F, Function &Gated, const std::set<int64_t> &Positions, int64_t Label) {
+Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
+  Function &F = *Gated.Original;
   admitOpenCallers(F);
   shrink(F);
-  BasicBlock *Call = callInstead(F, &Gated, anyParameter(F, "__keymoat_is_protected", Positions));
-  return outline(Call, "enter", Label).takeError();
+  BasicBlock *Call =
+      callInstead(F, Gated.Copy, anyParameter(F, "__keymoat_is_protected", Positions));
+  Gate G{"enter", Gated.Gate.Domains};
+  G.addWitnesses(Call->front(), Gated.Gate.Witnesses);
+  return outline(Call, G).takeError();
 }
 
 /// `Condition && Test(Operand)`.
@@ -94,12 +100,12 @@ void divertEntry(Function &F, StringRef Variant) {
               });
 }
 
-Error closeOnEntry(Function &F, int64_t Label) {
+Error closeOnEntry(Function &F) {
   BasicBlock *Call = callInstead(F, &F, [](IRBuilder<> &Builder) {
     return Builder.CreateIsNotNull(
         callRuntime(Builder, "__keymoat_can_leave", Builder.getInt32Ty(), {}));
   });
-  return outline(Call, "leave", Label).takeError();
+  return outline(Call, {"leave"}).takeError();
 }
 
 } // namespace keymoat

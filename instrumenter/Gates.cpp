@@ -4,6 +4,7 @@
 
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm;
@@ -28,14 +29,18 @@ struct Regions {
   size_t of(const BasicBlock *Block) const { return Numbers.lookup(Block); }
 };
 
-/// Gives each run of marked instructions in `Block` a block of its own.
-void addRuns(BasicBlock *Block, const SetVector<Instruction *> &Marked, Regions &Found) {
+/// Gives each run of marked instructions in `Block` that have one label a block of its own.
+void addRuns(BasicBlock *Block, const SetVector<Instruction *> &Marked, Regions &Found,
+             const Marks *Labelled) {
+  auto LabelOf = [&](Instruction &I) { return Labelled ? Labelled->Gates.lookup(&I).Domains : 0; };
   auto IsMarked = [&](Instruction &I) { return !isa<PHINode>(I) && Marked.contains(&I); };
   for (auto Start = find_if(*Block, IsMarked); Start != Block->end();
        Start = find_if(*Block, IsMarked)) {
     BasicBlock *Run = Block->splitBasicBlock(Start);
     Found.add(Run);
-    const auto End = find_if_not(*Run, IsMarked);
+    const Label Domains = LabelOf(Run->front());
+    const auto End =
+        find_if_not(*Run, [&](Instruction &I) { return IsMarked(I) && LabelOf(I) == Domains; });
     if (End == Run->end())
       return;
     Block = Run->splitBasicBlock(End);
@@ -51,14 +56,22 @@ void demoteSecretPhis(const Regions &Loops, Marks &M) {
       continue;
     M.Secret.remove(Phi);
     M.Open.remove(Phi);
+    const Label Domains = M.Labels.lookup(Phi);
+    const Opening Around{Domains | M.Gates.lookup(Phi).Domains};
+    M.Labels.erase(Phi);
+    M.Gates.erase(Phi);
     AllocaInst *Slot = DemotePHIToStack(Phi);
     if (!Slot)
       continue;
     M.Homes[Slot] = "protected";
+    M.Labels[Slot] = Domains;
     for (User *Access : Slot->users()) {
       M.Open.insert(cast<Instruction>(Access));
-      if (auto *Load = dyn_cast<LoadInst>(Access))
+      M.Gates[cast<Instruction>(Access)] = Around;
+      if (auto *Load = dyn_cast<LoadInst>(Access)) {
         M.Secret.insert(Load);
+        M.Labels[Load] = Domains;
+      }
     }
   }
 }
@@ -82,12 +95,16 @@ void demoteSecretValues(const Regions &Open, Marks &M) {
       if (!Slot) {
         Slot = new AllocaInst(Secret->getType(), 0, "", M.F.getEntryBlock().begin());
         M.Homes[Slot] = "protected";
+        M.Labels[Slot] = M.Labels.lookup(Secret);
       }
       Builder.SetInsertPoint(User);
       Later.set(Builder.CreateLoad(Secret->getType(), Slot));
     }
-    if (Slot)
-      new StoreInst(Secret, Slot, *Secret->getInsertionPointAfterDef());
+    if (!Slot)
+      continue;
+    new StoreInst(Secret, Slot, *Secret->getInsertionPointAfterDef());
+    for (User *Access : Slot->users())
+      M.Gates[cast<Instruction>(Access)] = {M.Labels.lookup(Slot)};
   }
 }
 
@@ -95,12 +112,12 @@ Regions findOpenRegions(Marks &M) {
   Regions Open;
   const DominatorTree Dominators(M.F);
   const LoopInfo Loops(Dominators);
-  for (BasicBlock *Header : M.OpenLoopHeaders)
+  for (BasicBlock *Header : make_first_range(M.OpenLoopHeaders))
     Open.add(Loops.getLoopFor(Header)->getBlocks());
   demoteSecretPhis(Open, M);
   for (BasicBlock *Block : Blocks(make_pointer_range(M.F)))
     if (!Open.of(Block))
-      addRuns(Block, M.Open, Open);
+      addRuns(Block, M.Open, Open, &M);
   demoteSecretValues(Open, M);
   return Open;
 }
@@ -113,6 +130,29 @@ bool isOptional(const Blocks &Region, const Marks &M) {
   });
 }
 
+/// A gated function is open already, but may have to open more for some of its calls.
+Regions findWiderRegions(Marks &M) {
+  SetVector<Instruction *> Calls;
+  for (Instruction &I : instructions(M.F))
+    if (!M.Gates.lookup(&I).Witnesses.empty() && !M.Closed.contains(&I))
+      Calls.insert(&I);
+  Regions Wider;
+  for (BasicBlock *Block : Blocks(make_pointer_range(M.F)))
+    addRuns(Block, Calls, Wider, &M);
+  return Wider;
+}
+
+Gate gateFor(const Blocks &Region, const Marks &M) {
+  Gate G{"enter", M.OpenLoopHeaders.lookup(Region.front()), {}, isOptional(Region, M)};
+  for (BasicBlock *Block : Region)
+    for (Instruction &I : *Block)
+      if (const auto Found = M.Gates.find(&I); Found != M.Gates.end()) {
+        G.Domains |= Found->second.Domains;
+        G.addWitnesses(I, Found->second.Witnesses);
+      }
+  return G;
+}
+
 } // namespace
 
 Error placeGates(Marks &M) {
@@ -121,18 +161,16 @@ Error placeGates(Marks &M) {
     probeStack(M.F);
     OpenCode.push_back(&M.F);
   }
-  if (!M.IsGated)
-    for (const Blocks &Region : findOpenRegions(M).All)
-      if (Error Failure = outline(Region, "enter", M.Label, isOptional(Region, M))
-                              .moveInto(OpenCode.emplace_back()))
-        return Failure;
+  for (const Blocks &Region : (M.IsGated ? findWiderRegions : findOpenRegions)(M).All)
+    if (Error Failure = outline(Region, gateFor(Region, M)).moveInto(OpenCode.emplace_back()))
+      return Failure;
   erase(OpenCode, nullptr);
   for (Function *F : OpenCode) {
     Regions Closed;
     for (BasicBlock *Block : Blocks(make_pointer_range(*F)))
-      addRuns(Block, M.Closed, Closed);
+      addRuns(Block, M.Closed, Closed, nullptr);
     for (const Blocks &Region : Closed.All)
-      if (Error Failure = outline(Region, "leave", M.Label).takeError())
+      if (Error Failure = outline(Region, {"leave"}).takeError())
         return Failure;
   }
   return Error::success();

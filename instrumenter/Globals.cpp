@@ -66,7 +66,7 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
 
 /// The variable gives way to a thread-local pointer, to a block that the runtime makes on first
 /// use.
-void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
+void relocateThreadLocal(GlobalVariable &Secret, Label Domains) {
   Module &M = *Secret.getParent();
   IRBuilder<> Builder(M.getContext());
   Constant *Null = ConstantPointerNull::get(Builder.getPtrTy());
@@ -86,7 +86,7 @@ void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
                     {Builder.CreateThreadLocalAddress(Slot),
                      Builder.getInt64(M.getDataLayout().getTypeAllocSize(Secret.getValueType())),
                      Builder.getInt64(M.getDataLayout().getPreferredAlign(&Secret).value()),
-                     Initial, Builder.getInt32(Label)});
+                     Initial, labelOf(Builder, Domains)});
     auto *Address = dyn_cast<IntrinsicInst>(User);
     if (Address && Address->getIntrinsicID() == Intrinsic::threadlocal_address) {
       Address->replaceAllUsesWith(Block);
@@ -102,23 +102,24 @@ void relocateThreadLocal(GlobalVariable &Secret, int64_t Label) {
 
 void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *, Id> &Secrets) {
   // Those that start as zeros go apart, so that they take no room in the file.
-  std::map<std::pair<int64_t, bool>, SmallVector<GlobalVariable *>> Groups;
+  std::map<std::pair<Label, bool>, SmallVector<GlobalVariable *>> Groups;
   SmallVector<std::pair<GlobalVariable *, StringRef>> Names;
   for (const auto &[G, Number] : Secrets) {
-    const int64_t Label = P.GlobalLabels.at(Number);
+    const Label Domains = P.Globals.at(Number);
     if (G->isThreadLocal())
-      relocateThreadLocal(*G, Label);
-    Groups[{Label, G->getInitializer()->isNullValue()}].push_back(G);
+      relocateThreadLocal(*G, Domains);
+    Groups[{Domains, G->getInitializer()->isNullValue()}].push_back(G);
     if (const auto Name = P.GlobalNames.find(Number); Name != P.GlobalNames.end())
       Names.emplace_back(G, Name->second);
   }
-  if (Groups.empty() && P.Starts.empty())
+  if (Groups.empty() && P.Starts.empty() && P.Domains.empty())
     return;
 
   IRBuilder<> Builder(M.getContext());
   Function *Constructor = Function::Create(FunctionType::get(Builder.getVoidTy(), false),
                                            GlobalValue::InternalLinkage, "keymoat.start", M);
   Builder.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Constructor));
+  addLabels(Builder, P);
   for (const auto &[Hook, Text] : P.Starts)
     callRuntime(Builder, Hook, Builder.getVoidTy(), Builder.CreateGlobalString(Text));
   for (const auto &[G, Name] : Names)
@@ -128,7 +129,7 @@ void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *,
     GlobalVariable *Pages = gather(M, Group);
     const uint64_t Size = M.getDataLayout().getTypeAllocSize(Pages->getValueType());
     callRuntime(Builder, "__keymoat_protect_globals", Builder.getVoidTy(),
-                {Pages, Builder.getInt64(Size), Builder.getInt32(Key.first)});
+                {Pages, Builder.getInt64(Size), labelOf(Builder, Key.first)});
   }
   Builder.CreateRetVoid();
   appendToGlobalCtors(M, Constructor, /*Priority=*/0);

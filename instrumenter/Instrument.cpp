@@ -49,15 +49,29 @@ static void useShadow(Instruction &Field, Marks &M) {
   IRBuilder<> Builder(Field.getNextNode());
   CallInst *Shadow = callRuntime(Builder, "__keymoat_shadow", Field.getType(), &Field);
   Field.replaceUsesWithIf(Shadow, [&](Use &Each) { return Each.getUser() != Shadow; });
-  if (M.Open.contains(&Field))
-    M.Open.insert(Shadow);
+  M.accompany(Field, *Shadow);
+}
+
+static void mark(Instruction &I, const Step &S, Marks &M) {
+  M.Gates[&I] = S.Gate;
+  M.Labels[&I] = isa<AllocaInst>(I) ? S.HomeLabel : S.SlotLabel;
+  if (!S.Side.empty())
+    (S.Side == "open" ? M.Open : M.Closed).insert(&I);
+  if (S.IsSecret)
+    M.Secret.insert(&I);
+  if (S.HasOptionalGate)
+    M.Optional.insert(&I);
+  if (!S.Home.empty())
+    M.Homes[cast<AllocaInst>(&I)] = S.Home;
+  if (S.IsShadowed)
+    useShadow(I, M);
 }
 
 static Error rewrite(Replica &R, const Numbering &Ids) {
-  Marks M{*R.Body, R.Plan->IsGated, R.Plan->IsOnEitherSide, R.Plan->Label};
+  Marks M{*R.Body, R.Plan->IsGated, R.Plan->IsOnEitherSide};
   for (const auto &[Handle, S] : R.Steps)
     if (S->StartsOpenLoop)
-      M.OpenLoopHeaders.push_back(cast<Instruction>(Handle)->getParent());
+      M.OpenLoopHeaders[cast<Instruction>(Handle)->getParent()] = S->Gate.Domains;
   removeTags(M.F);
   std::vector<Detour> Detours;
   if (changesFrame(R)) {
@@ -65,20 +79,9 @@ static Error rewrite(Replica &R, const Numbering &Ids) {
     Detours = detachLandingPads(R, M);
   }
 
-  for (const auto &[Handle, S] : R.Steps) {
-    auto *I = cast_or_null<Instruction>(Handle);
-    M.Label = std::max(M.Label, S->Label);
-    if (I && !S->Side.empty())
-      (S->Side == "open" ? M.Open : M.Closed).insert(I);
-    if (I && S->IsSecret)
-      M.Secret.insert(I);
-    if (I && S->HasOptionalGate)
-      M.Optional.insert(I);
-    if (I && !S->Home.empty())
-      M.Homes[cast<AllocaInst>(I)] = S->Home;
-    if (I && S->IsShadowed)
-      useShadow(*I, M);
-  }
+  for (const auto &[Handle, S] : R.Steps)
+    if (auto *I = cast_or_null<Instruction>(Handle))
+      mark(*I, *S, M);
   // An indirect call with no known target has no step, and must still run closed.
   for (Instruction &I : instructions(M.F))
     if (auto *Call = dyn_cast<CallBase>(&I); Call && goesThroughPointer(*Call))
@@ -119,15 +122,14 @@ static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
       if (A.IsGated)
         forwardEntry(*A.Original, *A.Copy);
     }
-  for (const auto &[Number, Gate] : P.EntryGates)
-    if (Error Failure =
-            gateEntry(*Ids.find<Function>(Number), bodyOf(Number, P, Ids), Gate.second, Gate.first))
+  for (const auto &[Number, Positions] : P.EntryGates)
+    if (Error Failure = gateEntry(P.Activations.at({Number, "nil"}), Positions))
       return Failure;
-  for (const auto &[Root, Guard] : P.EntryGuards)
-    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Guard.second, Guard.first))
+  for (const auto &[Root, Positions] : P.EntryGuards)
+    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Positions))
       return Failure;
-  for (const auto &[Root, Label] : P.CallbackLabels)
-    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root), Label))
+  for (const Id Root : P.Callbacks)
+    if (Error Failure = closeOnEntry(*Ids.find<Function>(Root)))
       return Failure;
   for (const auto &[Number, Variant] : P.Diversions)
     divertEntry(bodyOf(Number, P, Ids), Variant);
@@ -153,7 +155,7 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   if (Error Failure = rewriteEntries(*P, Ids))
     return Failure;
   DenseMap<Module *, MapVector<GlobalVariable *, Id>> Globals;
-  for (const Id Number : make_first_range(P->GlobalLabels))
+  for (const Id Number : make_first_range(P->Globals))
     if (auto *G = Ids.find<GlobalVariable>(Number))
       Globals[G->getParent()][G] = Number;
   for (const auto &M : Units) {

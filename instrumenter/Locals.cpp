@@ -14,7 +14,7 @@ namespace keymoat {
 /// Those that abi.h marks with KEYMOAT_QUESTION.
 static bool isQuestion(StringRef Name) {
   return Name.consume_front("__keymoat_") &&
-         is_contained({"is_protected", "is_outside", "allocated", "shadow"}, Name);
+         is_contained({"is_protected", "is_outside", "allocated", "shadow", "widen"}, Name);
 }
 
 CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
@@ -72,14 +72,16 @@ void restoreStacks(Instruction &Before, Value *Saved) {
   callRuntime(Builder, "__keymoat_restore_stacks", Builder.getVoidTy(), Saved);
 }
 
-void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, int64_t Label) {
+void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, Label Domains) {
   const bool MayStay = Home == "either";
   if (MayStay && &*Builder.GetInsertPoint() == &Local)
     Builder.SetInsertPoint(Local.getNextNode());
-  Value *Last = MayStay ? cast<Value>(&Local) : Builder.getInt32(Label);
+  SmallVector<Value *> Arguments{sizeOf(Builder, Local),
+                                 Builder.getInt64(Local.getAlign().value())};
+  if (Home != "ordinary")
+    Arguments.push_back(MayStay ? &Local : labelOf(Builder, Domains));
   CallInst *Moved =
-      callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(),
-                  {sizeOf(Builder, Local), Builder.getInt64(Local.getAlign().value()), Last});
+      callRuntime(Builder, "__keymoat_" + Home + "_local", Builder.getPtrTy(), Arguments);
   Moved->addRetAttr(Attribute::getWithAlignment(Local.getContext(), Local.getAlign()));
   Local.replaceUsesWithIf(Moved, [&](Use &Each) { return Each.getUser() != Moved; });
   if (MayStay)
@@ -132,7 +134,7 @@ void relocateLocals(Marks &M) {
   Value *AtEntry = saveStacks(Builder);
   for (const auto &[Local, Home] : M.Homes) {
     Builder.SetInsertPoint(Local);
-    moveLocal(Builder, *Local, Home, M.Label);
+    moveLocal(Builder, *Local, Home, M.Labels.lookup(Local));
   }
 
   // The scope of a variable-length array ends before its function does.

@@ -38,8 +38,28 @@ void removeLifetimeMarkers(BasicBlock &Block) {
       I.eraseFromParent();
 }
 
-/// Makes the same call through `Gate`. The arguments after the `Inputs` are places for outputs.
-Value *passInBlock(CallInst &Call, unsigned Inputs, StringRef Gate, int64_t Label) {
+/// What the witnesses come from, at the `Call` that is to go through the gate.
+Value *labelFor(IRBuilder<> &Builder, CallInst &Call, const Gate &G) {
+  SetVector<Value *> Behind, Sources;
+  for (Use *Witness : G.Witnesses)
+    (Witness->getUser() == &Call ? Sources : Behind).insert(Witness->get());
+  for (size_t Next = 0; Next < Behind.size(); Next++) {
+    Value *Pointer = Behind[Next];
+    if (auto *Input = dyn_cast<Argument>(Pointer))
+      Sources.insert(Call.getArgOperand(Input->getArgNo()));
+    else if (isa<Constant>(Pointer))
+      Sources.insert(Pointer);
+    else if (!isa<LoadInst, CallBase>(Pointer))
+      for (Value *Base : cast<Instruction>(Pointer)->operands())
+        if (Base->getType()->isPointerTy())
+          Behind.insert(Base);
+  }
+  Sources.remove_if([](Value *V) { return !V->getType()->isPointerTy(); });
+  return labelOf(Builder, G.Domains, Sources.getArrayRef());
+}
+
+/// Makes the same call through a gate. The arguments after the `Inputs` are places for outputs.
+Value *passInBlock(CallInst &Call, unsigned Inputs, const Gate &G) {
   SmallVector<Type *> Fields;
   for (const Use &Argument : Call.args())
     Fields.push_back(Argument.getOperandNo() < Inputs
@@ -54,19 +74,20 @@ Value *passInBlock(CallInst &Call, unsigned Inputs, StringRef Gate, int64_t Labe
   };
   for (const Use &Input : make_range(Call.arg_begin(), Call.arg_begin() + Inputs))
     Builder.CreateStore(Input, Field(Input));
-  Value *Exit = callRuntime(
-      Builder, "__keymoat_" + Gate, Builder.getInt32Ty(),
-      {makeThunk(*Call.getCalledFunction(), Layout, Inputs), Block, Builder.getInt32(Label)});
+  SmallVector<Value *> Arguments{makeThunk(*Call.getCalledFunction(), Layout, Inputs), Block};
+  if (G.Kind != "leave")
+    Arguments.push_back(labelFor(Builder, Call, G));
+  Value *Exit = callRuntime(Builder, "__keymoat_" + G.Kind, Builder.getInt32Ty(), Arguments);
   if (!Call.getType()->isVoidTy())
     Exit = Builder.CreateTrunc(Exit, Call.getType());
   for (const Use &Output : drop_begin(Call.args(), Inputs))
     Builder.CreateStore(Builder.CreateLoad(Fields[Output.getOperandNo()], Field(Output)), Output);
 
   // The block of a reverse gate would be on the protected stack, which closed code cannot read.
-  if (Gate == "leave" && !Fields.empty()) {
+  if (G.Kind == "leave" && !Fields.empty()) {
     Builder.SetInsertPoint(Call.getParent()->getFirstInsertionPt());
     restoreStacks(*Call.getParent()->getTerminator(), saveStacks(Builder));
-    moveLocal(Builder, *Block, "either", Label);
+    moveLocal(Builder, *Block, "either");
   }
   return Exit;
 }
@@ -79,7 +100,7 @@ std::optional<unsigned> registerBits(Type *T) {
   return is_contained({1, 8, 16, 32, 64}, Bits) ? std::optional(std::max(Bits, 8U)) : std::nullopt;
 }
 
-bool fitsRegisters(const CallInst &Call, int64_t Label) {
+bool fitsRegisters(const CallInst &Call) {
   constexpr unsigned ArgumentRegisters = 6;
   auto Fits = [&](const Use &Argument) {
     const unsigned At = Argument.getOperandNo();
@@ -91,14 +112,18 @@ bool fitsRegisters(const CallInst &Call, int64_t Label) {
                           !Call.hasOperandBundles() && !(Callee && Callee->isIntrinsic());
   const bool ResultFits = registerBits(Call.getType()) &&
                           (!Call.getType()->isIntegerTy(1) || Call.hasRetAttr(Attribute::ZExt));
-  return Label == 0 && IsOrdinary && ResultFits && Call.arg_size() <= ArgumentRegisters &&
+  return IsOrdinary && ResultFits && Call.arg_size() <= ArgumentRegisters &&
          all_of(Call.args(), Fits);
 }
 
 /// Makes the same call through a gate of runtime/calls.S.
-Value *passInRegisters(CallInst &Call, StringRef Gate) {
+Value *passInRegisters(CallInst &Call, const Gate &G) {
   IRBuilder<> Builder(&Call);
   SmallVector<Value *> Arguments{Call.getCalledOperand()};
+  Value *Opened = labelFor(Builder, Call, G);
+  if (!isa<Constant>(Opened))
+    Arguments[0] = Builder.CreatePtrAdd(Arguments[0], Opened);
+  const StringRef Name = G.Kind == "enter" && !isa<Constant>(Opened) ? "enter_label" : G.Kind;
   SmallVector<Type *> Types{Builder.getPtrTy()};
   for (const Use &Argument : Call.args()) {
     Value *Whole = Argument;
@@ -110,10 +135,10 @@ Value *passInRegisters(CallInst &Call, StringRef Gate) {
     Types.push_back(Whole->getType());
   }
   const unsigned Kind =
-      Gate == "leave" ? Call.arg_size() : registerBits(Call.getType()).value_or(0);
+      G.Kind == "leave" ? Call.arg_size() : registerBits(Call.getType()).value_or(0);
   // Declared without parameters, it keeps whatever arguments each call gives it.
   Value *Entry = Call.getModule()
-                     ->getOrInsertFunction(("__keymoat_" + Gate + "_call_" + Twine(Kind)).str(),
+                     ->getOrInsertFunction(("__keymoat_" + Name + "_call_" + Twine(Kind)).str(),
                                            Builder.getVoidTy())
                      .getCallee();
   CallInst *Through =
@@ -145,16 +170,21 @@ CallInst *onlyCallIn(ArrayRef<BasicBlock *> Region) {
 
 } // namespace
 
-Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int64_t Label,
-                             bool IsOptional) {
-  if (CallInst *Only = onlyCallIn(Region); Only && !IsOptional && fitsRegisters(*Only, Label)) {
-    replace(*Only, passInRegisters(*Only, Gate));
+void Gate::addWitnesses(Instruction &I, const std::set<int64_t> &Positions) {
+  const bool AddressIsSecond = isa<StoreInst>(I);
+  for (const int64_t At : Positions)
+    Witnesses.push_back(&I.getOperandUse(At == Opening::Address ? AddressIsSecond : At));
+}
+
+Expected<Function *> outline(ArrayRef<BasicBlock *> Region, const Gate &G) {
+  if (CallInst *Only = onlyCallIn(Region); Only && !G.IsOptional && fitsRegisters(*Only)) {
+    replace(*Only, passInRegisters(*Only, G));
     return nullptr;
   }
   Function &Owner = *Region.front()->getParent();
   // LLVM 19 can pack the arguments itself, but crashes if the region has outputs.
   CodeExtractor Extractor(Region, nullptr, /*AggregateArgs=*/false, nullptr, nullptr, nullptr,
-                          /*AllowVarArgs=*/false, /*AllowAlloca=*/false, nullptr, Gate.str());
+                          /*AllowVarArgs=*/false, /*AllowAlloca=*/false, nullptr, G.Kind.str());
   SetVector<Value *> Inputs, Outputs;
   Function *Body = Extractor.extractCodeRegion(CodeExtractorAnalysisCache(Owner), Inputs, Outputs);
   if (!Body)
@@ -166,11 +196,10 @@ Expected<Function *> outline(ArrayRef<BasicBlock *> Region, StringRef Gate, int6
     Body->addRetAttr(Attribute::ZExt);
 
   // Closed code could not store an output on the protected stack.
-  const bool InRegisters = fitsRegisters(*Call, Label) && (Gate != "leave" || Outputs.empty());
-  if (IsOptional)
+  const bool InRegisters = fitsRegisters(*Call) && (G.Kind != "leave" || Outputs.empty());
+  if (G.IsOptional)
     bypassWhenPublic(*Call, Inputs.getArrayRef());
-  replace(*Call, InRegisters ? passInRegisters(*Call, Gate)
-                             : passInBlock(*Call, Inputs.size(), Gate, Label));
+  replace(*Call, InRegisters ? passInRegisters(*Call, G) : passInBlock(*Call, Inputs.size(), G));
   return Body;
 }
 

@@ -26,11 +26,23 @@ public:
     return Found;
   }
 
-  Step &step(StringRef Context, Id Number, int64_t Label = 0) {
+  Step &step(StringRef Context, Id Number) {
     const auto *I = Ids.find<Instruction>(Number);
-    Step &Found = activation(Context, I ? Ids[*I->getFunction()] : 0).Steps[Number];
-    Found.Label = std::max(Found.Label, Label);
-    return Found;
+    return activation(Context, I ? Ids[*I->getFunction()] : 0).Steps[Number];
+  }
+
+  Opening &gate(StringRef Context, Id Subject) {
+    return Ids.find<Function>(Subject) ? activation(Context, Subject).Gate
+                                       : step(Context, Subject).Gate;
+  }
+
+  Label &label(StringRef Context, Id Subject, StringRef Role) {
+    if (Role == "gate")
+      return gate(Context, Subject).Domains;
+    if (Ids.find<GlobalVariable>(Subject))
+      return Result.Globals[Subject];
+    Step &S = step(Context, Subject);
+    return Role == "home" ? S.HomeLabel : Role == "slot" ? S.SlotLabel : S.HookLabel;
   }
 
   uint64_t scopeBit(StringRef Name) {
@@ -56,59 +68,61 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   using namespace schema;
   Gatherer G(Reader, Ids);
   G.each<PlanRoot>([&](auto &R) { G.activation("nil", R.function).IsRoot = true; });
-  G.each<PlanGated>([&](auto &R) {
-    Activation &Gated = G.activation(R.context, R.function);
-    Gated.IsGated = true;
-    Gated.Label = R.label;
-  });
+  G.each<PlanGated>([&](auto &R) { G.activation(R.context, R.function).IsGated = true; });
   G.each<PlanEitherSide>([&](auto &R) { G.activation("nil", R.function).IsOnEitherSide = true; });
-  G.each<PlanSide>([&](auto &R) { G.step(R.context, R.instruction, R.label).Side = R.side; });
-  G.each<PlanLoop>([&](auto &R) { G.step(R.context, R.loop, R.label).StartsOpenLoop = true; });
-  G.each<PlanSecret>([&](auto &R) { G.step(R.context, R.instruction, R.label).IsSecret = true; });
-  G.each<PlanLocal>([&](auto &R) { G.step(R.context, R.allocation, R.label).Home = R.home; });
-  G.each<PlanGlobal>([&](auto &R) { G.Result.GlobalLabels[R.global] = R.label; });
+  G.each<PlanSide>([&](auto &R) { G.step(R.context, R.instruction).Side = R.side; });
+  G.each<PlanLoop>([&](auto &R) { G.step(R.context, R.loop).StartsOpenLoop = true; });
+  G.each<PlanSecret>([&](auto &R) { G.step(R.context, R.instruction).IsSecret = true; });
+  G.each<PlanLocal>([&](auto &R) { G.step(R.context, R.allocation).Home = R.home; });
+  G.each<PlanGlobal>([&](auto &R) { G.Result.Globals[R.global] = 0; });
   G.each<PlanOptionalGate>(
       [&](auto &R) { G.step(R.context, R.instruction).HasOptionalGate = true; });
-  G.each<PlanCallback>([&](auto &R) { G.Result.CallbackLabels[R.function] = R.label; });
+  G.each<PlanCallback>([&](auto &R) { G.Result.Callbacks.insert(R.function); });
   G.each<PlanStart>([&](auto &R) { G.Result.Starts.emplace(R.hook, R.text); });
   G.each<PlanName>([&](auto &R) {
     (Ids.find<llvm::Instruction>(R.site) ? G.step(R.context, R.site).Name
                                          : G.Result.GlobalNames[R.site]) = R.name;
   });
 
-  auto TargetOf = [&](auto &R, int64_t Label = 0) -> Target & {
-    return G.step(R.context, R.call, Label).Targets[R.callee];
-  };
+  Label Everything = 0;
+  G.each<PlanDomain>([&](auto &R) {
+    G.Result.Domains[R.bit] = R.domain;
+    Everything |= R.bit;
+  });
+  G.each<PlanLabel>([&](auto &R) {
+    G.label(R.context, R.subject, R.role) = R.label;
+    G.Result.Labels.insert(R.label);
+  });
+  G.each<PlanWitness>([&](auto &R) { G.gate(R.context, R.subject).Witnesses.insert(R.position); });
+
+  auto TargetOf = [&](auto &R) -> Target & { return G.step(R.context, R.call).Targets[R.callee]; };
   G.each<PlanCall>(
       [&](auto &R) { TargetOf(R).Callee = &G.activation(R.callee_context, R.callee); });
-  G.each<PlanTarget>([&](auto &R) { TargetOf(R, R.label).Side = R.side; });
-  G.each<PlanVariant>([&](auto &R) { TargetOf(R, R.label).Variant = R.variant; });
-  G.each<PlanGuard>([&](auto &R) { TargetOf(R, R.label).Guards.insert({R.test, R.position}); });
+  G.each<PlanTarget>([&](auto &R) { TargetOf(R).Side = R.side; });
+  G.each<PlanVariant>([&](auto &R) { TargetOf(R).Variant = R.variant; });
+  G.each<PlanGuard>([&](auto &R) { TargetOf(R).Guards.insert({R.test, R.position}); });
   G.each<PlanHook>([&](auto &R) {
     (R.when == "before" ? TargetOf(R).Before : TargetOf(R).After).insert({R.hook, R.position});
   });
   G.each<PlanLoan>(
       [&](auto &R) { G.step(R.context, R.call).Targets[0].Loans.insert({R.buffer, R.length}); });
   G.each<PlanOutsideGuard>([&](auto &R) {
-    G.step(R.context, R.call, R.label).Targets[0].OutsideGuards.insert(R.position);
+    Target &Others = G.step(R.context, R.call).Targets[0];
+    Others.OutsideGuards.insert(R.position);
+    Others.OutsideLabel = Everything;
   });
   G.each<PlanShadow>([&](auto &R) { G.step(R.context, R.instruction).IsShadowed = true; });
   G.each<PlanDiversion>([&](auto &R) { G.Result.Diversions[R.function] = R.variant; });
   G.each<PlanReturnedCopy>([&](auto &R) { G.Result.ReturnedCopies[R.function] = R.size; });
-  G.each<PlanScopedVariant>([&](auto &R) { TargetOf(R).Scopes |= G.scopeBit(R.scope); });
+  G.each<PlanScopedVariant>([&](auto &R) { TargetOf(R).Scopes[R.label] |= G.scopeBit(R.scope); });
   G.each<PlanScope>([&](auto &R) {
     auto &[Opened, Suspended, Ended] = G.Result.ScopeChanges[R.function];
     uint64_t &Closed = R.change == "suspends" ? Suspended : Ended;
     (R.change == "opens" ? Opened : Closed) |= G.scopeBit(R.scope);
   });
 
-  auto AddEntry = [](auto &Entries, auto &R) {
-    auto &[Label, Positions] = Entries[R.function];
-    Label = R.label;
-    Positions.insert(R.position);
-  };
-  G.each<PlanEntryGuard>([&](auto &R) { AddEntry(G.Result.EntryGuards, R); });
-  G.each<PlanEntryGate>([&](auto &R) { AddEntry(G.Result.EntryGates, R); });
+  G.each<PlanEntryGuard>([&](auto &R) { G.Result.EntryGuards[R.function].insert(R.position); });
+  G.each<PlanEntryGate>([&](auto &R) { G.Result.EntryGates[R.function].insert(R.position); });
 
   if (!G.Problem.empty())
     return createStringError(G.Problem);

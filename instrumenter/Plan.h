@@ -12,6 +12,16 @@ namespace keymoat {
 
 struct Activation;
 
+/// A set of domains, one bit each.
+using Label = int64_t;
+
+/// What a gate opens: `Domains`, and those that the pointers at these positions lead to.
+struct Opening {
+  static constexpr int64_t Address = -1;
+  Label Domains = 0;
+  std::set<int64_t> Witnesses{};
+};
+
 /// A call of the runtime on one of a call's arguments, or on its result.
 struct RuntimeCall {
   static constexpr int64_t OnNull = -1, OnResult = -2, OnAllArguments = -3;
@@ -27,11 +37,13 @@ struct RuntimeCall {
 struct Target {
   Activation *Callee = nullptr;
   llvm::StringRef Side, Variant;
-  /// If any, the variant serves only in these.
-  uint64_t Scopes = 0;
+  /// If any, the variant serves only in these, which are by the label of their blocks.
+  std::map<Label, uint64_t> Scopes;
   std::set<RuntimeCall> Guards, Before, After;
   /// The arguments that open the key for outside code.
   std::set<int64_t> OutsideGuards;
+  /// What opens for outside code if that is not tested.
+  Label OutsideLabel = 0;
   /// The positions of buffers to lend, and of their lengths.
   std::set<std::pair<int64_t, int64_t>> Loans;
 };
@@ -40,7 +52,8 @@ struct Target {
 struct Step {
   llvm::StringRef Side, Home, Name;
   bool IsSecret = false, StartsOpenLoop = false, HasOptionalGate = false, IsShadowed = false;
-  int64_t Label = 0;
+  Opening Gate;
+  Label HomeLabel = 0, SlotLabel = 0, HookLabel = 0;
   /// By the callee's number; 0 stands for all others.
   std::map<Id, Target> Targets;
 };
@@ -49,7 +62,7 @@ struct Step {
 struct Activation {
   llvm::Function *Original = nullptr;
   bool IsRoot = false, IsGated = false, IsOnEitherSide = false;
-  int64_t Label = 0;
+  Opening Gate;
   std::map<Id, Step> Steps;
   /// The copy that carries out these steps, once functions are replicated.
   llvm::Function *Copy = nullptr;
@@ -68,12 +81,16 @@ constexpr int64_t Untested = -1;
 struct Plan {
   /// By function, then context.
   std::map<std::pair<Id, llvm::StringRef>, Activation> Activations;
-  std::map<Id, int64_t> GlobalLabels, CallbackLabels;
+  /// By bit.
+  std::map<Label, llvm::StringRef> Domains;
+  std::set<Label> Labels;
+  std::map<Id, Label> Globals;
+  std::set<Id> Callbacks;
   std::map<Id, llvm::StringRef> GlobalNames;
   /// Hooks of the runtime, and the text to call each with.
   std::set<std::pair<llvm::StringRef, llvm::StringRef>> Starts;
-  /// By function: the label, and the parameters to test.
-  std::map<Id, std::pair<int64_t, std::set<int64_t>>> EntryGuards, EntryGates;
+  /// By function, the parameters to test.
+  std::map<Id, std::set<int64_t>> EntryGuards, EntryGates;
   std::map<Id, llvm::StringRef> Diversions;
   std::map<Id, int64_t> ReturnedCopies;
   std::map<Id, ScopeChange> ScopeChanges;

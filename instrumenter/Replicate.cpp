@@ -14,10 +14,12 @@ namespace {
 std::string ownSignature(Id Function, const Activation &A) {
   std::string Text;
   raw_string_ostream Out(Text);
-  Out << Function << ' ' << A.IsGated << A.Label;
+  Out << Function << ' ' << A.IsGated << A.Gate.Domains;
   for (const auto &[Number, S] : A.Steps) {
     Out << ';' << Number << S.Side << ',' << S.Home << ',' << S.IsSecret << S.StartsOpenLoop
-        << S.HasOptionalGate << S.Name.empty() << S.Label;
+        << S.HasOptionalGate << S.Name.empty();
+    for (const Label Each : {S.Gate.Domains, S.HomeLabel, S.SlotLabel, S.HookLabel})
+      Out << ',' << Each;
     for (const auto &[Callee, T] : S.Targets) {
       Out << '>' << Callee << T.Side << ',' << T.Variant << ',' << T.Loans.size();
       for (const auto *Calls : {&T.Guards, &T.Before, &T.After}) {

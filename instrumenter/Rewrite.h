@@ -13,11 +13,21 @@ namespace keymoat {
 struct Marks {
   llvm::Function &F;
   bool IsGated, IsOnEitherSide;
-  int64_t Label = 0;
   llvm::SetVector<llvm::Instruction *> Open{}, Closed{}, Secret{}, Optional{};
-  llvm::SmallVector<llvm::BasicBlock *> OpenLoopHeaders{};
+  llvm::MapVector<llvm::BasicBlock *, Label> OpenLoopHeaders{};
   /// To "protected", "ordinary" or "either".
   llvm::MapVector<llvm::AllocaInst *, llvm::StringRef> Homes{};
+  llvm::DenseMap<const llvm::Instruction *, Opening> Gates{};
+  /// That of a variable's protected home, or of the slot for any other instruction's result.
+  llvm::DenseMap<const llvm::Instruction *, Label> Labels{};
+
+  /// Puts `New` in the gate of `Old`, if that has one.
+  void accompany(llvm::Instruction &Old, llvm::Instruction &New) {
+    if (Open.contains(&Old)) {
+      Open.insert(&New);
+      Gates[&New] = {Gates.lookup(&Old).Domains};
+    }
+  }
 
   bool hasGates() const {
     return IsGated || IsOnEitherSide || !Open.empty() || !OpenLoopHeaders.empty();
@@ -47,18 +57,16 @@ void admitOpenCallers(llvm::Function &F);
 llvm::Value *targetIsNear(llvm::CallBase &Call);
 
 /// Replaces a call through a pointer by one of a function that tests the pointer, as `Others` asks.
-llvm::Expected<llvm::CallInst *> dispatch(llvm::CallBase &Call, const Target &Others,
-                                          int64_t Label);
+llvm::Expected<llvm::CallInst *> dispatch(llvm::CallBase &Call, const Target &Others);
 
 /// Leaves all the work of `F` to `Copy`.
 void forwardEntry(llvm::Function &F, llvm::Function &Copy);
 
 /// Makes a root call itself again, with the key open throughout, if a parameter is protected.
-llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions, int64_t Label);
+llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions);
 
-/// Makes `F` call `Gated` inside a gate, if a parameter is protected.
-llvm::Error gateEntry(llvm::Function &F, llvm::Function &Gated, const std::set<int64_t> &Positions,
-                      int64_t Label);
+/// Makes the original call the gated copy inside a gate, if a parameter is protected.
+llvm::Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions);
 
 /// Makes `F` call the runtime's `Variant` instead, for a block of the runtime's.
 void divertEntry(llvm::Function &F, llvm::StringRef Variant);
@@ -69,17 +77,33 @@ void returnCopy(llvm::Function &F, int64_t Size);
 void changeScopes(llvm::Function &F, const ScopeChange &Change);
 
 /// Makes a root call itself again, through the reverse gate, if it is called inside a gate.
-llvm::Error closeOnEntry(llvm::Function &F, int64_t Label);
+llvm::Error closeOnEntry(llvm::Function &F);
 
 /// Moves each run of code that is on the other side from its function into a gate.
 llvm::Error placeGates(Marks &M);
 
-/// `Gate` is "enter", "leave" or "stay_open". An optional one is taken only if a pointer that
-/// enters the region is protected. Returns the function that now holds the region, or null if
-/// that was one call, which needs none.
-llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region,
-                                         llvm::StringRef Gate, int64_t Label,
-                                         bool IsOptional = false);
+/// A gate to be built. One that is optional is taken only if a pointer that enters it is protected.
+struct Gate {
+  /// "enter", "leave" or "stay_open".
+  llvm::StringRef Kind;
+  Label Domains = 0;
+  /// Operands behind the gate. It also opens the labels of the pointers that they come from.
+  llvm::SmallVector<llvm::Use *> Witnesses{};
+  bool IsOptional = false;
+
+  void addWitnesses(llvm::Instruction &I, const std::set<int64_t> &Positions);
+};
+
+/// Returns the function that now holds the region, or null if that was one call, which needs none.
+llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region, const Gate &G);
+
+/// The process's label for `Domains`, widened by those of the memory at `Witnesses`.
+llvm::Value *labelOf(llvm::IRBuilder<> &Builder, Label Domains,
+                     llvm::ArrayRef<llvm::Value *> Witnesses = {});
+/// Makes what the runtime allocates during `Call` belong to `Domains`.
+void allocateIn(llvm::CallBase &Call, Label Domains, Marks &M);
+/// Asks the runtime for the labels that the plan and the builder's module use.
+void addLabels(llvm::IRBuilder<> &Builder, const Plan &P);
 
 /// A large frame must not jump over the guard page of the protected stack.
 inline void probeStack(llvm::Function &F) { F.addFnAttr("probe-stack", "inline-asm"); }
@@ -118,6 +142,6 @@ llvm::Value *saveStacks(llvm::IRBuilder<> &Builder);
 void restoreStacks(llvm::Instruction &Before, llvm::Value *Saved);
 /// Replaces `Local` by a block at `Home`, taken where `Builder` stands.
 void moveLocal(llvm::IRBuilder<> &Builder, llvm::AllocaInst &Local, llvm::StringRef Home,
-               int64_t Label);
+               Label Domains = 0);
 
 } // namespace keymoat

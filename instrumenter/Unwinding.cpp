@@ -49,7 +49,7 @@ std::vector<Detour> detachLandingPads(Replica &R, const Marks &M) {
         return Loops.getLoopFor(Header)->contains(&Block);
       };
       auto IsSecret = [&](PHINode &Phi) { return Secrets.contains(&Phi); };
-      Calls.emplace_back(Call, none_of(M.OpenLoopHeaders, IsAround) &&
+      Calls.emplace_back(Call, none_of(make_first_range(M.OpenLoopHeaders), IsAround) &&
                                    none_of(Call->getUnwindDest()->phis(), IsSecret));
     }
 

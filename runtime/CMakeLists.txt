@@ -2,9 +2,9 @@ set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 
 add_library(runtime OBJECT
   allocators.c arenas.c audit.c blocks.c calls.c calls.S coroutines.c counts.c crashes.c faults.c
-  filters.c frames.S gates.S handlers.c heap.c jumps.c limits.c mappings.c messages.c outside.c
-  page_map.c pages.c replacements.c scopes.c shadows.c signals.c sort.c stacks.c start.c streams.c
-  threads.c unwind.c
+  filters.c frames.S gates.S handlers.c heap.c jumps.c labels.c limits.c locals.c mappings.c
+  messages.c outside.c page_map.c pages.c replacements.c scopes.c shadows.c signals.c sort.c
+  stacks.c start.c streams.c threads.c unwind.c
   domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
   domains/tables.c)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)

@@ -9,24 +9,38 @@
 
 #pragma GCC visibility push(default)
 
+// A set of domains, which has a key, a heap and a stack. Its number is in the top byte, so that it
+// can share a register with an address. Label 0 is the empty set, which every gate opens; a program
+// with one domain uses no other.
+typedef uint64_t keymoat_label;
+
+// The process's label for a `set` of a unit's domains, which has a bit for each of `names`. A space
+// follows each name.
+keymoat_label __keymoat_add_label(const char *names, uint32_t set);
+
 // Code on the other side of a gate. Its arguments and results are in `block`, in ordinary memory.
 // What it returns says where it ended, and is no secret.
 typedef uint32_t keymoat_body(void *block);
 
-// Opens the key of `label`, runs `body` on the protected stack, clears the registers, and closes.
-uint32_t __keymoat_enter(keymoat_body *body, void *block, uint32_t label);
+// Opens `label` and its subsets, runs `body` on its stack, clears the registers, and closes. During
+// another gate of the same thread, it opens that one's domains too.
+uint32_t __keymoat_enter(keymoat_body *body, void *block, keymoat_label label);
 // The reverse gate: from inside a gate, runs `body` on the ordinary stack with the key closed.
-uint32_t __keymoat_leave(keymoat_body *body, void *block, uint32_t label);
+uint32_t __keymoat_leave(keymoat_body *body, void *block);
 
-// calls.S has each gate again for a callee that takes its arguments in registers, with label 0:
-// __keymoat_enter_call_BITS and __keymoat_stay_open_call_BITS, by the width of its result, and
-// __keymoat_leave_call_COUNT, by the number of its arguments.
+// calls.S has each gate again for a callee that takes its arguments in registers:
+// __keymoat_enter_call_BITS (for label 0), __keymoat_enter_label_call_BITS and
+// __keymoat_stay_open_call_BITS, by the width of its result, and __keymoat_leave_call_COUNT, by the
+// number of its arguments.
 
 // A question about an address, whose answer stands while the memory there lives. It is asked on hot
 // paths, so its caller need not save registers. The instrumenter has a list of these.
 #define KEYMOAT_QUESTION __attribute__((preserve_most))
 
+// 0, or else one more than the number of its label.
 KEYMOAT_QUESTION int __keymoat_is_protected(const void *address);
+// The label that has the domains of `label`, and those of the memory at `witness`.
+KEYMOAT_QUESTION keymoat_label __keymoat_widen(keymoat_label label, const void *witness);
 
 // Whether the reverse gate would close anything.
 int __keymoat_can_leave(void);
@@ -34,7 +48,7 @@ int __keymoat_can_leave(void);
 // For a library function that is given a protected pointer where it expects none. If the first
 // holds, the function runs again through the second, inside which the reverse gate does nothing.
 int __keymoat_needs_key(const void *argument);
-uint32_t __keymoat_stay_open(keymoat_body *body, void *block, uint32_t label);
+uint32_t __keymoat_stay_open(keymoat_body *body, void *block, keymoat_label label);
 
 // The unit that has `inside` in it opens the key for itself. Any other code is outside.
 void __keymoat_note_unit(const char *inside);
@@ -58,9 +72,9 @@ struct keymoat_stacks {
 // A function saves the tops when it starts, and restores them when it returns or `setjmp` does.
 void __keymoat_save_stacks(struct keymoat_stacks *saved);
 void __keymoat_restore_stacks(const struct keymoat_stacks *saved);
-void *__keymoat_protected_local(size_t size, size_t alignment, uint32_t label);
+void *__keymoat_protected_local(size_t size, size_t alignment, keymoat_label label);
 // Only inside a gate.
-void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label);
+void *__keymoat_ordinary_local(size_t size, size_t alignment);
 // The same inside a gate. Outside, the variable's own place, `local`.
 void *__keymoat_either_local(size_t size, size_t alignment, void *local);
 // Gives back one that moved, and all since. Its size must be a multiple of 16, its alignment 16.
@@ -68,7 +82,7 @@ void __keymoat_end_local(void *end);
 
 // This thread's copy of a secret variable, which `slot` remembers. `initial` may be null.
 void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
-                                uint32_t label);
+                                keymoat_label label);
 
 // Starts the process's one runtime. A constructor calls it, and so does whatever needs it earlier.
 void __keymoat_start(void);
@@ -81,7 +95,11 @@ void __keymoat_name(const void *start, size_t size, const char *name);
 void __keymoat_grant(const char *library);
 
 // A unit's secret globals, on pages of their own. The first and the last page are guards.
-void __keymoat_protect_globals(void *start, size_t size, uint32_t label);
+void __keymoat_protect_globals(void *start, size_t size, keymoat_label label);
+
+// The label of what the functions below allocate. It is set only around one call. While it is 0, a
+// block that is resized keeps its label.
+extern _Thread_local keymoat_label __keymoat_new_label __attribute__((tls_model("initial-exec")));
 
 // libc's functions, giving protected memory.
 void *__keymoat_malloc(size_t size);
@@ -109,6 +127,9 @@ void *__keymoat_memdup(const void *data, size_t size);
 extern _Atomic(uintptr_t) __keymoat_lowest_block;
 KEYMOAT_QUESTION int __keymoat_allocated(const void *block);
 
+// Reserves the addresses for records with shadows now. Later they would lie below the blocks that
+// glibc gives to threads, and each of those would take a call to tell apart.
+void __keymoat_expect_shadows(const char *unused);
 // A zeroed, ordinary record, whose secret fields are at the same offsets in a protected shadow.
 void *__keymoat_malloc_with_shadow(size_t size);
 void *__keymoat_calloc_with_shadow(size_t count, size_t size);

@@ -68,12 +68,16 @@ static size_t product(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
 }
 
-HOT void *__keymoat_malloc(size_t size) { return keymoat_heap_allocate(size, LEAST_ALIGNMENT); }
+HOT void *__keymoat_malloc(size_t size) {
+  return keymoat_heap_allocate(size, LEAST_ALIGNMENT, __keymoat_new_label);
+}
 void *__keymoat_calloc(size_t count, size_t size) { return __keymoat_malloc(product(count, size)); }
 void *__keymoat_calloc_with_shadow(size_t count, size_t size) {
   return __keymoat_malloc_with_shadow(product(count, size));
 }
-void *__keymoat_valloc(size_t size) { return keymoat_heap_allocate(size, PAGE); }
+void *__keymoat_valloc(size_t size) {
+  return keymoat_heap_allocate(size, PAGE, __keymoat_new_label);
+}
 // A block that is aligned to a page is a whole number of pages.
 void *__keymoat_pvalloc(size_t size) { return __keymoat_valloc(size); }
 
@@ -82,7 +86,7 @@ void *__keymoat_aligned_alloc(size_t alignment, size_t size) {
   size_t power = LEAST_ALIGNMENT;
   while (power < alignment && power < SIZE_MAX / 2)
     power *= 2;
-  return keymoat_heap_allocate(size, power);
+  return keymoat_heap_allocate(size, power, __keymoat_new_label);
 }
 
 int __keymoat_posix_memalign(void **block, size_t alignment, size_t size) {
@@ -94,14 +98,19 @@ int __keymoat_posix_memalign(void **block, size_t alignment, size_t size) {
   return aligned ? 0 : ENOMEM;
 }
 
+static keymoat_label label_after_resizing(const void *block) {
+  return __keymoat_new_label ? __keymoat_new_label : keymoat_label_at(block);
+}
+
 void *__keymoat_realloc(void *block, size_t size) {
   if (!block)
     return __keymoat_malloc(size);
+  const keymoat_label label = label_after_resizing(block);
   const bool is_protected = keymoat_in_heap(block);
   const size_t old_size = is_protected ? keymoat_heap_size(block) : malloc_usable_size(block);
-  if (is_protected && size <= old_size && size > old_size / 2)
+  if (is_protected && size <= old_size && size > old_size / 2 && label == keymoat_label_at(block))
     return block;
-  void *moved = size ? __keymoat_malloc(size) : NULL;
+  void *moved = size ? keymoat_heap_allocate(size, LEAST_ALIGNMENT, label) : NULL;
   if (size && !moved)
     return NULL;
   if (moved)
@@ -117,7 +126,8 @@ void *__keymoat_reallocarray(void *block, size_t count, size_t size) {
 }
 
 void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size) {
-  void *moved = __keymoat_calloc(count, size);
+  void *moved =
+      keymoat_heap_allocate(product(count, size), LEAST_ALIGNMENT, label_after_resizing(block));
   if (!moved || !block)
     return moved;
   keymoat_copy(moved, block, (old_count < count ? old_count : count) * size);

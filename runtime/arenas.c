@@ -5,21 +5,36 @@
 
 _Atomic(uintptr_t) __keymoat_lowest_block = UINTPTR_MAX;
 
+static char *new_extent(const struct arena *arena, size_t size, size_t alignment) {
+  struct range *range = arena->range;
+  const uintptr_t base = (uintptr_t)range->start;
+  // So that a pointer just past a block tells its label.
+  const size_t gap = arena->label ? PAGE : 0;
+  size_t used = range->used, start = 0;
+  do {
+    start = round_up(base + used + gap, alignment) - base;
+    const size_t room = range->size;
+    if (start > room || size + gap > room - start)
+      return NULL;
+  } while (!atomic_compare_exchange_weak(&range->used, &used, start + size + gap));
+  return range->prepare(range->start + start, size, arena->label) ? range->start + start : NULL;
+}
+
+void keymoat_prepare_arena(struct arena *arena, size_t size) {
+  if ((arena->spare.start = new_extent(arena, size, PAGE)))
+    arena->spare.size = size;
+}
+
 // NOLINTBEGIN(readability-non-const-parameter): jemalloc fixes these signatures.
 static void *grow(extent_hooks_t *hooks, void *place, size_t size, size_t alignment, bool *zero,
                   bool *commit, unsigned number) {
   (void)number;
   struct arena *arena = (struct arena *)hooks;
-  const uintptr_t base = (uintptr_t)arena->start;
-  size_t used = arena->used, start = 0;
-  do {
-    start = round_up(base + used, alignment) - base;
-    const size_t room = arena->size;
-    if (place || start > room || size > room - start)
-      return NULL;
-  } while (!atomic_compare_exchange_weak(&arena->used, &used, start + size));
+  if (place)
+    return NULL;
   *zero = *commit = true;
-  return arena->prepare(arena->start + start, size) ? arena->start + start : NULL;
+  char *ready = alignment <= PAGE ? keymoat_take_spare(&arena->spare, size) : NULL;
+  return ready ? ready : new_extent(arena, size, alignment);
 }
 // NOLINTEND(readability-non-const-parameter)
 
@@ -37,33 +52,54 @@ static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *s
   return false;
 }
 
+void keymoat_open_range(struct range *range) {
+  range->page_classes = mmap(NULL, range->size / PAGE, READ_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (range->page_classes == MAP_FAILED)
+    keymoat_die("cannot create the protected heap");
+  const uintptr_t start = (uintptr_t)range->start;
+  uintptr_t lowest = __keymoat_lowest_block;
+  while (start < lowest && !atomic_compare_exchange_weak(&__keymoat_lowest_block, &lowest, start)) {
+  }
+}
+
 // The hooks are set after the arena exists, or its bookkeeping would be in the range too.
-void keymoat_create_arena(struct arena *arena) {
-  arena->hooks = (extent_hooks_t){.alloc = grow, .split = split, .merge = merge};
+static void create_arena(struct range *range, keymoat_label label) {
+  struct arena *arena = &range->arenas[number_of(label)];
+  *arena = (struct arena){{.alloc = grow, .split = split, .merge = merge}, range, .label = label};
   extent_hooks_t *hooks = &arena->hooks;
   unsigned number = 0;
   size_t size = sizeof number;
   char setting[64];
   const int saved_errno = errno;
-  arena->page_classes = mmap(NULL, arena->size / PAGE, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (arena->page_classes == MAP_FAILED ||
-      (errno = keymoat_je_mallctl("arenas.create", &number, &size, NULL, 0)) ||
+  if ((errno = keymoat_je_mallctl("arenas.create", &number, &size, NULL, 0)) ||
       snprintf(setting, sizeof setting, "arena.%u.extent_hooks", number) < 0 ||
       (errno = keymoat_je_mallctl(setting, NULL, NULL, (void *)&hooks, sizeof(void *))))
     keymoat_die("cannot create the protected heap");
   errno = saved_errno;
-  const uintptr_t start = (uintptr_t)arena->start;
-  uintptr_t lowest = __keymoat_lowest_block;
-  while (start < lowest && !atomic_compare_exchange_weak(&__keymoat_lowest_block, &lowest, start)) {
-  }
   arena->flags = MALLOCX_ARENA(number) | MALLOCX_TCACHE_NONE;
+  static atomic_uint created;
+  range->numbers[number_of(label)] = ++created;
 }
 
-// The change to `used` makes any thread that is growing the arena look at its size again.
-size_t keymoat_trim_arena(struct arena *arena, size_t room) {
+// `pthread_once` copes with a fork in the middle, but passes no argument.
+static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
+  struct range *range;
+  keymoat_label label;
+} wanted;
+
+static void create_wanted(void) { create_arena(wanted.range, wanted.label); }
+
+struct arena *keymoat_arena_of(struct range *range, keymoat_label label) {
+  wanted.range = range, wanted.label = label;
+  pthread_once(&range->created[number_of(label)], create_wanted);
+  return &range->arenas[number_of(label)];
+}
+
+// The change to `used` makes any thread that is growing an arena look at the size again.
+size_t keymoat_trim_range(struct range *range, size_t room) {
   room = round_up(room, PAGE);
-  arena->size = room;
-  const size_t used = atomic_fetch_add(&arena->used, PAGE);
+  range->size = room;
+  const size_t used = atomic_fetch_add(&range->used, PAGE);
   return used > room ? used : room;
 }

@@ -1,39 +1,51 @@
-// Arenas of the private jemalloc, each over a range of addresses that the runtime has reserved.
+// Arenas of the private jemalloc. Those of all labels grow into one range of addresses, which the
+// runtime has reserved.
 #pragma once
 
 #include "runtime.h"
+
+#include <pthread.h>
 
 #define JEMALLOC_NO_DEMANGLE
 #include <jemalloc/jemalloc.h>
 
 #pragma GCC visibility push(hidden)
 
-enum arena_number { HEAP_ARENA, RECORDS_ARENA, ARENAS };
-
 struct arena {
   extent_hooks_t hooks;
-  enum arena_number number;
-  char *start;
-  atomic_size_t size;
-  // Makes a part of the range usable, when the arena grows into it.
-  bool (*prepare)(char *extent, size_t size);
-  atomic_size_t used;
+  struct range *range;
+  keymoat_label label;
   int flags; // For `mallocx`.
-  uint8_t *page_classes;
+  struct spare spare;
 };
 
-// Fills in the hooks, and all that comes after `used`.
-void keymoat_create_arena(struct arena *arena);
-// Stops the arena from growing past `room`. Returns how much of its range it still needs.
-size_t keymoat_trim_arena(struct arena *arena, size_t room);
+struct range {
+  char *start;
+  atomic_size_t size, used; // At most 64 GiB, for the sake of blocks.c.
+  // Makes a part of the range usable, when the arena of `label` grows into it.
+  bool (*prepare)(char *extent, size_t size, keymoat_label label);
+  uint8_t *page_classes;
+  // For each label, 0 until it has an arena, and then one more than the number of that.
+  _Atomic(uint8_t) numbers[MOST_LABELS];
+  pthread_once_t created[MOST_LABELS];
+  struct arena arenas[MOST_LABELS];
+};
+
+// `start`, `size` and `prepare` must be set.
+void keymoat_open_range(struct range *range);
+struct arena *keymoat_arena_of(struct range *range, keymoat_label label);
+// Lets `arena` grow by `size` with no system call.
+void keymoat_prepare_arena(struct arena *arena, size_t size);
+// Stops the arenas from growing past `room`. Returns how much of the range they still need.
+size_t keymoat_trim_range(struct range *range, size_t room);
 
 // blocks.c. A block is all zeros when it is taken, and must be so when it is returned.
 
 // Null if this thread has none to hand.
-void *keymoat_cached_block(const struct arena *arena, size_t size);
+void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label label);
 // Null, with ENOMEM, if there is no room.
-void *keymoat_new_block(const struct arena *arena, size_t size, size_t alignment);
-size_t keymoat_block_size(const struct arena *arena, const void *block);
-void keymoat_return_block(const struct arena *arena, void *block, size_t size);
+void *keymoat_new_block(struct range *range, size_t size, size_t alignment, keymoat_label label);
+size_t keymoat_block_size(const struct range *range, const void *block);
+void keymoat_return_block(const struct range *range, void *block, size_t size, keymoat_label label);
 
 #pragma GCC visibility pop

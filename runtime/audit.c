@@ -107,7 +107,10 @@ bool keymoat_retry_system_call(const struct signal *signal) {
       buffer = pointer_in(signal->context, registers[i]);
   }
   keymoat_set_mask(signal->context->uc_sigmask.__val[0]);
-  __keymoat_enter(call_open, &call, 0);
+  keymoat_label everything = 0;
+  for (unsigned number = 0; number < keymoat_labels.count; number++)
+    everything = keymoat_join_labels(everything, label_with(number));
+  __keymoat_enter(call_open, &call, everything);
   keymoat_set_mask(UINT64_MAX);
   saved[REG_RAX] = call.result;
   if (call.result != -EFAULT)

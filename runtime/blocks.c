@@ -10,9 +10,13 @@
 enum { QUANTUM = 16, EVEN_CLASSES = 8, STEPS = 4, CLASSES = 36, LARGEST_CACHED = 14336 };
 enum { MOST_CACHED = 47, BYTES_IN_A_BIN = 32 << 10 };
 
+// A server finds these cold, so a bin takes few lines of the CPU's cache.
 struct block_cache {
-  uint8_t counts[ARENAS][CLASSES];
-  void *blocks[MOST_CACHED][ARENAS][CLASSES]; // The entries in use share a few pages.
+  const struct range *range;
+  struct bin {
+    _Alignas(64) uint32_t count;
+    uint32_t offsets[MOST_CACHED]; // In the range, in steps of QUANTUM.
+  } bins[CLASSES];
 };
 
 // 0 for a size that has no bin.
@@ -32,45 +36,61 @@ static size_t size_of(size_t class) {
 }
 
 // All the blocks that start in one page have one size.
-static uint8_t *class_at(const struct arena *arena, const char *block) {
-  return &arena->page_classes[(size_t)(block - arena->start) / PAGE];
+static uint8_t *class_at(const struct range *range, const char *block) {
+  return &range->page_classes[(size_t)(block - range->start) / PAGE];
 }
 
-void *keymoat_cached_block(const struct arena *arena, size_t size) {
-  struct block_cache *cache = keymoat_thread.block_cache;
-  const unsigned class = class_of(size);
-  if (!cache || !cache->counts[arena->number][class])
-    return NULL;
-  return cache->blocks[--cache->counts[arena->number][class]][arena->number][class];
+// Null for all but the process's first few arenas.
+static struct block_cache **place_of_cache(const struct range *range, keymoat_label label) {
+  const unsigned number = range->numbers[number_of(label)] - 1U;
+  return number < CACHED_ARENAS ? &keymoat_thread.block_caches[number] : NULL;
 }
 
-__attribute__((noinline)) void *keymoat_new_block(const struct arena *arena, size_t size,
-                                                  size_t alignment) {
+static struct block_cache *cache_of(const struct range *range, keymoat_label label) {
+  struct block_cache **place = place_of_cache(range, label);
+  return place ? *place : NULL;
+}
+
+static char *take(const struct range *range, struct bin *bin) {
+  return range->start + (size_t)bin->offsets[--bin->count] * QUANTUM;
+}
+
+void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label label) {
+  struct block_cache *cache = cache_of(range, label);
+  struct bin *bin = cache ? &cache->bins[class_of(size)] : NULL;
+  return bin && bin->count ? take(range, bin) : NULL;
+}
+
+__attribute__((noinline)) void *keymoat_new_block(struct range *range, size_t size,
+                                                  size_t alignment, keymoat_label label) {
   keymoat_attach_thread();
-  if (!keymoat_thread.block_cache)
-    keymoat_thread.block_cache = calloc(1, sizeof(struct block_cache));
+  const struct arena *arena = keymoat_arena_of(range, label);
+  struct block_cache **cache = place_of_cache(range, label);
+  if (cache && !*cache && (*cache = aligned_alloc(_Alignof(struct block_cache), sizeof **cache)))
+    **cache = (struct block_cache){.range = range};
   void *block = NULL;
-  if (size < arena->size && alignment < arena->size)
+  if (size < range->size && alignment < range->size)
     block = keymoat_je_mallocx(size < QUANTUM ? QUANTUM : size,
                                arena->flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
   if (block)
-    *class_at(arena, block) = class_of(keymoat_je_sallocx(block, 0));
+    *class_at(range, block) = class_of(keymoat_je_sallocx(block, 0));
   else
     errno = ENOMEM;
   return block;
 }
 
-size_t keymoat_block_size(const struct arena *arena, const void *block) {
-  const unsigned class = *class_at(arena, block);
+size_t keymoat_block_size(const struct range *range, const void *block) {
+  const unsigned class = *class_at(range, block);
   return class ? size_of(class) : keymoat_je_sallocx(block, 0);
 }
 
-void keymoat_return_block(const struct arena *arena, void *block, size_t size) {
-  const unsigned class = *class_at(arena, block);
-  struct block_cache *cache = keymoat_thread.block_cache;
-  uint8_t *count = cache && class ? &cache->counts[arena->number][class] : NULL;
-  if (count && *count < MOST_CACHED && *count * size < BYTES_IN_A_BIN) {
-    cache->blocks[(*count)++][arena->number][class] = block;
+void keymoat_return_block(const struct range *range, void *block, size_t size,
+                          keymoat_label label) {
+  const unsigned class = *class_at(range, block);
+  struct block_cache *cache = cache_of(range, label);
+  struct bin *bin = cache && class ? &cache->bins[class] : NULL;
+  if (bin && bin->count < MOST_CACHED && bin->count * size < BYTES_IN_A_BIN) {
+    bin->offsets[bin->count++] = ((char *)block - range->start) / QUANTUM;
     return;
   }
   const int saved_errno = errno;
@@ -78,12 +98,13 @@ void keymoat_return_block(const struct arena *arena, void *block, size_t size) {
   errno = saved_errno;
 }
 
-void keymoat_drop_block_cache(void) {
-  struct block_cache *cache = keymoat_thread.block_cache;
-  keymoat_thread.block_cache = NULL;
-  for (unsigned arena = 0; cache && arena < ARENAS; arena++)
-    for (unsigned class = 0; class < CLASSES; class ++)
-      for (unsigned i = 0; i < cache->counts[arena][class]; i++)
-        keymoat_je_dallocx(cache->blocks[i][arena][class], MALLOCX_TCACHE_NONE);
-  free(cache);
+void keymoat_drop_block_caches(void) {
+  for (unsigned number = 0; number < CACHED_ARENAS; number++) {
+    struct block_cache *cache = keymoat_thread.block_caches[number];
+    keymoat_thread.block_caches[number] = NULL;
+    for (unsigned class = 0; cache && class < CLASSES; class ++)
+      while (cache->bins[class].count)
+        keymoat_je_dallocx(take(cache->range, &cache->bins[class]), MALLOCX_TCACHE_NONE);
+    free(cache);
+  }
 }

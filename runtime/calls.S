@@ -1,7 +1,7 @@
 // The gates for a call whose arguments all fit in registers. They stay there, and the callee's
-// address comes in r10, so such a call site is hardly longer than a plain one. When no gate is
-// needed, these go straight on to the callee. The common gate is in gates.S; for any other, they
-// gather a `struct call` for calls.c.
+// address comes in r10, together with the label, so such a call site is hardly longer than a plain
+// one. When no gate is needed, these go straight on to the callee. The common gate is in gates.S;
+// for any other, they gather a `struct call` for calls.c.
 
 #include "function.inc"
 
@@ -38,11 +38,35 @@ function __keymoat_enter_call_\bits
   mov $mask, %rax
   cmpb $0, keymoat_enters_slowly(%rip)
   jne 2f
-  cmpq $0, STACKS_SIZE(%r11)
-  jne keymoat_enter_with_registers
+  cmpq $0, STACKS_LABEL(%r11)
+  je keymoat_enter_with_registers
 2:
   gather keymoat_enter_for
 end __keymoat_enter_call_\bits
+
+function __keymoat_enter_label_call_\bits
+  test_stack r11
+  mov %r10, %rax
+  jnc 1f
+  shr $LABEL_SHIFT, %rax
+  mov STACKS_OPENS(%r11), %r11
+  bt %rax, %r11
+  jnc 2f
+  shl $LABEL_SHIFT, %rax
+  xor %rax, %r10
+  go_on
+1:
+  xor STACKS_LABEL(%r11), %rax
+  shr $LABEL_SHIFT, %rax
+  or keymoat_enters_slowly(%rip), %al
+  jnz 2f
+  xor STACKS_LABEL(%r11), %r10
+  mov $mask, %rax
+  jmp keymoat_enter_with_registers
+2:
+  mov $mask, %rax
+  gather keymoat_enter_for
+end __keymoat_enter_label_call_\bits
 
 function __keymoat_stay_open_call_\bits
   mov $mask, %rax

@@ -2,24 +2,40 @@
 
 #include "runtime.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 // Forked children share it, since a server's workers may end without their destructors.
-static atomic_size_t *gates;
+static struct counts {
+  atomic_size_t all, by_domain[MOST_DOMAINS];
+} *counts;
 
 void keymoat_start_counting(void) {
-  gates = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (gates == MAP_FAILED)
+  counts = mmap(NULL, PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (counts == MAP_FAILED)
     keymoat_die("cannot count gates");
 }
 
-void keymoat_count_gate(void) {
-  if (gates)
-    ++*gates;
+void keymoat_count_gate(label_set opened) {
+  if (!counts)
+    return;
+  counts->all++;
+  uint64_t domains = 0;
+  for (; opened; opened &= opened - 1)
+    domains |= keymoat_labels.all[__builtin_ctzl(opened)].domains;
+  for (; domains; domains &= domains - 1)
+    counts->by_domain[__builtin_ctzl(domains)]++;
 }
 
 __attribute__((destructor)) static void report_gates(void) {
-  char count[32];
-  if (gates && snprintf(count, sizeof count, "%zu", atomic_exchange(gates, 0)) > 0)
-    keymoat_say(count, " gates", NULL);
+  char line[128];
+  if (!counts || snprintf(line, sizeof line, "%zu gates", atomic_exchange(&counts->all, 0)) < 0)
+    return;
+  keymoat_say(line, NULL);
+  for (unsigned i = 0; i < MOST_DOMAINS && keymoat_labels.domain_names[i]; i++) {
+    const char *name = keymoat_labels.domain_names[i];
+    if (snprintf(line, sizeof line, "%zu of them opened %.*s",
+                 atomic_exchange(&counts->by_domain[i], 0), (int)strcspn(name, " "), name) > 0)
+      keymoat_say(line, NULL);
+  }
 }

@@ -1,6 +1,6 @@
-// Accesses to protected memory by closed code. They are fatal, unless the link asked for an audit
-// or granted a library access. Then the one instruction runs again with the key open, under the
-// trap flag, and the trap closes the key.
+// Accesses to protected memory by closed code, or by another domain's. They are fatal, unless the
+// link asked for an audit or granted a library access. Then the one instruction runs again with all
+// keys open, under the trap flag, and the trap closes them.
 
 #include "runtime.h"
 
@@ -20,12 +20,13 @@ static bool is_write(const struct signal *signal) {
 
 bool keymoat_is_blocked(const struct signal *signal) {
   const int code = signal->details->si_code;
-  const bool is_closed =
-      keymoat_settings.key_bits
-          ? code == SEGV_PKUERR && (int)signal->details->si_pkey == keymoat_settings.key
-          : code == SEGV_ACCERR && !keymoat_thread.holds_open;
-  return signal->number == SIGSEGV && is_closed &&
-         keymoat_pages_are_protected(signal->details->si_addr);
+  const void *address = signal->details->si_addr;
+  if (signal->number != SIGSEGV || !keymoat_pages_are_protected(address))
+    return false;
+  const keymoat_label label = keymoat_label_at(address);
+  const int key = keymoat_about(label)->key;
+  return key >= 0 ? code == SEGV_PKUERR && (int)signal->details->si_pkey == key
+                  : code == SEGV_ACCERR && !includes(keymoat_thread.held, label);
 }
 
 // `name` may leave out the version at the end.
@@ -111,12 +112,21 @@ void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t ad
   state->xstate_hdr.xstate_bv |= PKRU_BIT;
 }
 
+static bool interrupted_gate(const ucontext_t *context) {
+  return keymoat_on_protected_stack(pointer_in(context, REG_RSP));
+}
+
+// Opens all labels, or puts back what was open before.
 static void set_access(ucontext_t *context, bool is_open) {
-  const uint32_t bits = keymoat_settings.key_bits;
+  const uint32_t bits = keymoat_labels.key_bits;
+  const uint32_t closed =
+      interrupted_gate(context) ? keymoat_thread.stacks->other_bits : UINT32_MAX;
   if (bits)
-    keymoat_change_saved_rights(context, ~bits, is_open ? 0 : bits);
-  else
-    (is_open ? keymoat_hold_open : keymoat_let_close)();
+    keymoat_change_saved_rights(context, ~bits, is_open ? 0 : bits & closed);
+  if (is_open)
+    keymoat_thread.held_before_step = keymoat_thread.held;
+  if (keymoat_labels.lack_keys)
+    keymoat_hold(is_open ? UINT64_MAX : keymoat_thread.held_before_step);
 }
 
 // No handler may run during a step, except for what the instruction itself raises.
@@ -138,9 +148,16 @@ bool keymoat_step(const struct signal *signal) {
     set_stepping(signal->context, false);
     return signal->number == SIGTRAP;
   }
-  if (!keymoat_is_blocked(signal) ||
-      keymoat_on_protected_stack(pointer_in(signal->context, REG_RSP)))
+  if (!keymoat_is_blocked(signal))
     return false;
+  if (interrupted_gate(signal->context)) {
+    const struct stacks *stacks = keymoat_thread.stacks;
+    if (!keymoat_settings.is_audited ||
+        includes(stacks->opens, keymoat_label_at(signal->details->si_addr)))
+      return false;
+    if (keymoat_settings.key_bits) // The gate's frames are to be logged.
+      keymoat_change_rights(stacks->other_bits, 0);
+  }
   if (!keymoat_settings.grants[0] || !is_granted(signal->context)) {
     if (!keymoat_settings.is_audited)
       return false;

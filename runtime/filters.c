@@ -16,9 +16,11 @@ atomic_bool keymoat_is_filtered;
 static void prepare_for_filter(void) {
   if (!keymoat_settings.has_started || keymoat_is_filtered)
     return;
-  keymoat_prepare_locals(SPARE_LOCALS);
-  keymoat_prepare_heap(SPARE_HEAP);
-  keymoat_prepare_mappings(SPARE_MAPPINGS);
+  for (unsigned number = 0; number < keymoat_labels.count; number++) {
+    keymoat_prepare_locals(SPARE_LOCALS, label_with(number));
+    keymoat_prepare_heap(SPARE_HEAP, label_with(number));
+    keymoat_prepare_mappings(SPARE_MAPPINGS, label_with(number));
+  }
   keymoat_is_filtered = true;
 }
 

@@ -5,8 +5,8 @@
 
 #define STACKS(field) STACKS_##field(%rbx)
 #define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
-#define KEY_BITS keymoat_settings + SETTINGS_KEY_BITS(%rip)
-#define OTHER_BITS keymoat_settings + SETTINGS_OTHER_BITS(%rip)
+#define KEY_BITS keymoat_labels + LABELS_KEY_BITS(%rip)
+#define LACK_KEYS keymoat_labels + LABELS_LACK_KEYS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
 
 // One end of an entry of keymoat_windows.
@@ -30,8 +30,8 @@
   wrpkru
 .endm
 
-.macro write_open
-  and OTHER_BITS, %eax
+.macro write_open stacks=rbx
+  and STACKS_OTHER_BITS(%\stacks), %eax
   write_rights
 .endm
 
@@ -48,8 +48,8 @@
 .endm
 
 .macro without_keys function
-  cmpl $0, KEY_BITS
-  jne 9f
+  cmpb $0, LACK_KEYS
+  je 9f
   call \function
 9:
 .endm
@@ -180,9 +180,8 @@ clear_avx512_registers:
   mov %r12, %rsp
 .endm
 
-// rcx has the stacks.
-.macro gate name, when
-  go_in rcx, \when
+.macro gate name, stacks, when
+  go_in \stacks, \when
   mov %rdi, %rax
   mov %rsi, %rdi
   call *%rax
@@ -194,12 +193,18 @@ clear_avx512_registers:
 // Nothing runs in the shadow of WRPKRU, so each push and each branch here can be measured.
 function __keymoat_enter
   test_stack
-  jc run_in_place
-  cmpq $0, STACKS_SIZE(%rcx)
-  je keymoat_enter_slowly
+  jc 1f
+  cmp STACKS_LABEL(%rcx), %rdx
+  jne keymoat_enter_slowly
   cmpb $0, keymoat_enters_slowly(%rip)
   jne keymoat_enter_slowly
-  gate enter
+  gate enter, rcx
+1:
+  mov STACKS_OPENS(%rcx), %rcx
+  mov %rdx, %rax
+  shr $LABEL_SHIFT, %rax
+  bt %rax, %rcx
+  jnc keymoat_enter_slowly
 run_in_place:
   mov %rdi, %rax
   mov %rsi, %rdi
@@ -224,7 +229,7 @@ end keymoat_enter_with_registers
 
   .hidden keymoat_switch_stacks
 function keymoat_switch_stacks
-  gate switch, with_keys
+  gate switch, rdx, with_keys
 end keymoat_switch_stacks
 
 // The closed code may have run other coroutines, or moved this one to another thread.
@@ -287,8 +292,9 @@ function keymoat_signal_entry
   cmpl $0, KEY_BITS
   je keymoat_on_signal
   mov %rdx, %r8
+  mov %rcx, %r9
   read_rights
-  write_open
+  write_open r9
   mov %r8, %rdx
   jmp keymoat_on_signal
 end keymoat_signal_entry

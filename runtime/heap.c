@@ -1,6 +1,7 @@
-// The protected heap: an arena of a private jemalloc, over the range that start.c reserved.
+// The protected heap: an arena of a private jemalloc for each label, in the range that start.c
+// reserved.
 //
-// The arena's bookkeeping is in ordinary memory, so allocating needs no gate. Blocks are wiped when
+// An arena's bookkeeping is in ordinary memory, so allocating needs no gate. Blocks are wiped when
 // they are freed, so every new block is all zeros.
 
 #include "arenas.h"
@@ -10,13 +11,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static struct arena heap = {.number = HEAP_ARENA};
-static atomic_size_t heap_ready;
+_Thread_local keymoat_label __keymoat_new_label;
+
+static struct range heap;
 static pthread_once_t heap_once = PTHREAD_ONCE_INIT;
 
-static bool prepare(char *extent, size_t size) {
-  const bool is_ready = (size_t)(extent - heap.start) + size <= heap_ready;
-  return is_ready || keymoat_use_pages(extent, size, PROT_READ | PROT_WRITE);
+static bool prepare(char *extent, size_t size, keymoat_label label) {
+  return keymoat_relabel_pages(extent, size, label) &&
+         keymoat_use_pages(extent, size, READ_WRITE, label);
 }
 
 static void create_heap(void) {
@@ -24,21 +26,18 @@ static void create_heap(void) {
   heap.start = keymoat_settings.heap;
   heap.size = keymoat_settings.heap_size;
   heap.prepare = prepare;
-  keymoat_create_arena(&heap);
+  keymoat_open_range(&heap);
 }
 
-void keymoat_prepare_heap(size_t size) {
-  keymoat_heap_free(keymoat_heap_allocate(1, 1));
-  const size_t used = heap.used;
-  if (size <= keymoat_settings.heap_size - used &&
-      keymoat_use_pages(keymoat_settings.heap, used + size, PROT_READ | PROT_WRITE))
-    heap_ready = used + size;
+void keymoat_prepare_heap(size_t size, keymoat_label label) {
+  keymoat_heap_free(keymoat_heap_allocate(1, 1, label));
+  keymoat_prepare_arena(keymoat_arena_of(&heap, label), size);
 }
 
 void keymoat_trim_heap(size_t room) {
   pthread_once(&heap_once, create_heap);
   const size_t old = keymoat_settings.heap_size;
-  const size_t kept = room < heap.size ? keymoat_trim_arena(&heap, room) : old;
+  const size_t kept = room < heap.size ? keymoat_trim_range(&heap, room) : old;
   if (kept >= old)
     return;
   keymoat_seal_settings(false);
@@ -47,12 +46,12 @@ void keymoat_trim_heap(size_t room) {
   __keymoat_munmap(heap.start + kept, old - kept);
 }
 
-void *keymoat_heap_allocate(size_t size, size_t alignment) {
-  void *block = alignment <= LEAST_ALIGNMENT ? keymoat_cached_block(&heap, size) : NULL;
+void *keymoat_heap_allocate(size_t size, size_t alignment, keymoat_label label) {
+  void *block = alignment <= LEAST_ALIGNMENT ? keymoat_cached_block(&heap, size, label) : NULL;
   if (block)
     return block;
   pthread_once(&heap_once, create_heap);
-  return keymoat_new_block(&heap, size, alignment);
+  return keymoat_new_block(&heap, size, alignment, label);
 }
 
 size_t keymoat_heap_size(const void *block) { return keymoat_block_size(&heap, block); }
@@ -60,13 +59,13 @@ size_t keymoat_heap_size(const void *block) { return keymoat_block_size(&heap, b
 HOT static uint32_t wipe_and_free(void *block) {
   const size_t size = keymoat_heap_size(block);
   explicit_bzero(block, size);
-  keymoat_return_block(&heap, block, size);
+  keymoat_return_block(&heap, block, size, keymoat_label_at(block));
   return 0;
 }
 
 void keymoat_heap_free(void *block) {
   if (block)
-    __keymoat_enter(wipe_and_free, block, 0);
+    __keymoat_enter(wipe_and_free, block, keymoat_label_at(block));
 }
 
 struct copy {
@@ -82,5 +81,6 @@ static uint32_t copy_inside(void *block) {
 }
 
 void keymoat_copy(void *to, const void *from, size_t size) {
-  __keymoat_enter(copy_inside, &(struct copy){to, from, size}, 0);
+  __keymoat_enter(copy_inside, &(struct copy){to, from, size},
+                  __keymoat_widen(keymoat_label_at(to), from));
 }

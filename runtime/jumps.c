@@ -56,16 +56,21 @@ struct jump {
 static uint32_t jump(void *block) {
   struct jump *wish = block;
   struct __jmp_buf_tag *place = wish->place ? wish->place : wish->copy;
-  if (!keymoat_in_gate() &&
-      (keymoat_pages_are_protected(place) || keymoat_pages_are_protected(target_of(place))))
-    return __keymoat_enter(jump, wish, 0);
+  if (!keymoat_in_gate() && keymoat_pages_are_protected(place))
+    return __keymoat_enter(jump, wish, keymoat_label_at(place));
   const char *target = target_of(place);
+  if (!keymoat_in_gate() && keymoat_pages_are_protected(target)) {
+    const keymoat_label label = keymoat_label_at(target);
+    keymoat_make_current(keymoat_stacks_of(keymoat_current_stacks(), label));
+    return __keymoat_enter(jump, wish, label);
+  }
   if (keymoat_in_gate() && !keymoat_on_protected_stack(target)) {
     memcpy(wish->copy, place, sizeof wish->copy);
     wish->place = NULL;
     keymoat_run_closed(jump, wish, sizeof *wish);
   }
   keymoat_abandon_frames(__builtin_frame_address(0), target);
+  __keymoat_new_label = 0;
   wish->function(place, wish->value);
   return 0;
 }

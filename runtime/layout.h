@@ -1,9 +1,11 @@
 // The offsets by which gates.S reads the runtime's state. runtime.h checks them.
 #pragma once
 
-#define SETTINGS_KEY_BITS 0
-#define SETTINGS_OTHER_BITS 4
-#define SETTINGS_VECTORS 8
+#define SETTINGS_VECTORS 4
+
+#define LABELS_KEY_BITS 0
+#define LABELS_LACK_KEYS 4
+#define LABEL_SHIFT 56
 
 #define THREAD_STACKS 0
 
@@ -12,7 +14,10 @@
 #define STACKS_BOTTOM 32
 #define STACKS_SIZE 40
 #define STACKS_FIRST_GATE 48
-#define STACKS_STAYS_OPEN 56
+#define STACKS_LABEL 56
+#define STACKS_OPENS 64
+#define STACKS_OTHER_BITS 72
+#define STACKS_STAYS_OPEN 76
 
 #define VECTORS_SSE 0
 #define VECTORS_AVX 1

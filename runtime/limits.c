@@ -6,7 +6,20 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { HEAP_SHARE = 4, SHADOWS_SHARE = 16 };
+enum { HEAP_SHARE = 4, SHADOWS_SHARE = 16, LOCALS_SHARE = 4 };
+enum { MOST_LOCALS = 64 << 20, LEAST_LOCALS = 1 << 20 };
+
+static _Atomic(rlim_t) known_limit;
+
+void keymoat_start_limits(void) {
+  struct rlimit limit;
+  known_limit = getrlimit(RLIMIT_AS, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
+size_t keymoat_room_for_locals(void) {
+  const size_t share = known_limit / LOCALS_SHARE / keymoat_labels.count & -PAGE;
+  return share > MOST_LOCALS ? MOST_LOCALS : share < LEAST_LOCALS ? LEAST_LOCALS : share;
+}
 
 REPLACE(setrlimit, our_setrlimit);
 REPLACE(setrlimit64, our_setrlimit64);
@@ -17,6 +30,8 @@ static void fit_in(pid_t process, __rlimit_resource_t resource, rlim_t limit) {
   if (resource != RLIMIT_AS || limit == RLIM_INFINITY || !keymoat_settings.has_started ||
       (process && process != getpid()))
     return;
+  known_limit = limit;
+  keymoat_trim_locals(keymoat_room_for_locals());
   keymoat_trim_heap(limit / HEAP_SHARE);
   keymoat_trim_shadows(limit / SHADOWS_SHARE);
 }

@@ -5,20 +5,20 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-static char *spare;
-static atomic_size_t spare_size;
+static struct spare spares[MOST_LABELS];
 
-void keymoat_prepare_mappings(size_t size) {
-  spare = keymoat_new_pages(size);
-  if (spare && keymoat_use_pages(spare, size, READ_WRITE))
-    spare_size = size;
+void keymoat_prepare_mappings(size_t size, keymoat_label label) {
+  struct spare *spare = &spares[number_of(label)];
+  spare->start = keymoat_new_pages(size, label);
+  if (spare->start && keymoat_use_pages(spare->start, size, READ_WRITE, label))
+    spare->size = size;
 }
 
-static char *take_spare(size_t size) {
-  size_t left = spare_size;
+char *keymoat_take_spare(struct spare *spare, size_t size) {
+  size_t left = spare->size;
   while (size <= left)
-    if (atomic_compare_exchange_weak(&spare_size, &left, left - round_up(size, PAGE)))
-      return spare + left - round_up(size, PAGE);
+    if (atomic_compare_exchange_weak(&spare->size, &left, left - round_up(size, PAGE)))
+      return spare->start + left - round_up(size, PAGE);
   return NULL;
 }
 
@@ -27,14 +27,18 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
   // Neither flag changes what the program sees.
   const bool is_plain =
       size && (flags & ~(MAP_NORESERVE | MAP_POPULATE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
-  void *start = is_plain && permissions == READ_WRITE ? take_spare(size) : NULL;
+  const keymoat_label label = __keymoat_new_label;
+  void *start = is_plain && permissions == READ_WRITE
+                    ? keymoat_take_spare(&spares[number_of(label)], size)
+                    : NULL;
   if (start)
     return start;
-  start = is_plain ? keymoat_new_pages(size) : mmap(hint, size, permissions, flags, file, offset);
+  start = is_plain ? keymoat_new_pages(size, label)
+                   : mmap(hint, size, permissions, flags, file, offset);
   if (start == MAP_FAILED)
     return start;
-  if (start && (is_plain || keymoat_claim_pages(start, size)) &&
-      keymoat_use_pages(start, size, permissions))
+  if (start && (is_plain || keymoat_claim_pages(start, size, keymoat_about(label)->key)) &&
+      keymoat_use_pages(start, size, permissions, label))
     return start;
   if (start)
     munmap(start, size);
@@ -45,5 +49,5 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
 int __keymoat_mprotect(void *start, size_t size, int permissions) {
   if (!keymoat_pages_are_protected(start))
     return mprotect(start, size, permissions);
-  return keymoat_use_pages(start, size, permissions) ? 0 : -1;
+  return keymoat_use_pages(start, size, permissions, keymoat_label_at(start)) ? 0 : -1;
 }

@@ -8,8 +8,10 @@
 #include <string.h>
 
 int __keymoat_needs_key(const void *argument) {
+  const struct stacks *stacks = keymoat_thread.stacks;
   return __keymoat_is_protected(argument) &&
-         !(keymoat_in_gate() && keymoat_thread.stacks->stays_open);
+         !(keymoat_in_gate() && stacks->stays_open &&
+           includes(stacks->opens, __keymoat_widen(0, argument)));
 }
 
 int __keymoat_can_leave(void) { return keymoat_in_gate() && !keymoat_thread.stacks->stays_open; }
@@ -40,10 +42,10 @@ void keymoat_run_closed(keymoat_body *body, void *block, size_t size) {
   }
   struct keymoat_stacks saved;
   __keymoat_save_stacks(&saved);
-  void *copy = memcpy(__keymoat_ordinary_local(size, STACK_ALIGNMENT, 0), block, size);
+  void *copy = memcpy(__keymoat_ordinary_local(size, STACK_ALIGNMENT), block, size);
   const bool stayed_open = saved.owner->stays_open;
   saved.owner->stays_open = false;
-  __keymoat_leave(body, copy, 0);
+  __keymoat_leave(body, copy);
   saved.owner->stays_open = stayed_open;
   memcpy(block, copy, size);
   __keymoat_restore_stacks(&saved);
@@ -64,7 +66,7 @@ static uint32_t call_staying_open(void *block) {
   return exit;
 }
 
-uint32_t __keymoat_stay_open(keymoat_body *body, void *block, uint32_t label) {
+uint32_t __keymoat_stay_open(keymoat_body *body, void *block, keymoat_label label) {
   return __keymoat_enter(call_staying_open, &(struct open_call){body, block}, label);
 }
 

@@ -1,48 +1,74 @@
-// One bit for each page, set if it is protected. Guards ask on hot paths and fault handlers ask
-// too, so a lookup is two loads. Changes are made under the runtime's lock.
+// One byte for each page: 0, or else one more than the number of its label. Guards ask on hot paths
+// and fault handlers ask too, so a lookup is two loads. Changes are made under the pages' lock.
 
 #include "runtime.h"
 
 #include <sys/mman.h>
 
-enum { PAGE_BITS = 12, LEAF_BITS = 20, ADDRESS_BITS = 47, WORD_BITS = 64 };
+enum { PAGE_BITS = 12, LEAF_BITS = 20, ADDRESS_BITS = 47 };
 enum { LEAF_PAGES = 1 << LEAF_BITS, LEAVES = 1 << (ADDRESS_BITS - PAGE_BITS - LEAF_BITS) };
 
-static _Atomic(uint64_t) *_Atomic leaves[LEAVES] LARGE;
+static _Atomic(uint8_t) *_Atomic leaves[LEAVES] LARGE;
 
-bool keymoat_pages_are_protected(const void *address) {
-  const uintptr_t page = (uintptr_t)address / PAGE;
-  const _Atomic(uint64_t) *leaf = page / LEAF_PAGES < LEAVES ? leaves[page / LEAF_PAGES] : NULL;
-  return leaf && leaf[page % LEAF_PAGES / WORD_BITS] >> page % WORD_BITS & 1;
+static unsigned entry_at(uintptr_t address) {
+  const uintptr_t page = address / PAGE;
+  const _Atomic(uint8_t) *leaf = page / LEAF_PAGES < LEAVES ? leaves[page / LEAF_PAGES] : NULL;
+  return leaf ? leaf[page % LEAF_PAGES] : 0;
+}
+
+bool keymoat_pages_are_protected(const void *address) { return entry_at((uintptr_t)address); }
+
+keymoat_label keymoat_label_at(const void *address) {
+  const unsigned entry = entry_at((uintptr_t)address);
+  return entry ? label_with(entry - 1) : 0;
 }
 
 // A pointer may lie just past its buffer.
+static inline unsigned entry_for(const void *pointer) {
+  const uintptr_t address = (uintptr_t)pointer;
+  const unsigned entry = entry_at(address);
+  return __builtin_expect(address % PAGE == 0, 0) && !entry ? entry_at(address - 1) : entry;
+}
+
 HOT KEYMOAT_QUESTION int __keymoat_is_protected(const void *address) {
-  return keymoat_pages_are_protected(address) ||
-         (__builtin_expect((uintptr_t)address % PAGE == 0, 0) && address &&
-          keymoat_pages_are_protected((const char *)address - 1));
+  return (int)entry_for(address);
+}
+
+HOT __attribute__((noinline)) static KEYMOAT_QUESTION keymoat_label join(keymoat_label label,
+                                                                         keymoat_label other) {
+  return keymoat_join_labels(label, other);
+}
+
+HOT KEYMOAT_QUESTION keymoat_label __keymoat_widen(keymoat_label label, const void *witness) {
+  const unsigned entry = entry_for(witness);
+  const keymoat_label found = entry ? label_with(entry - 1) : 0;
+  return !found || !label || found == label ? found | label : join(label, found);
 }
 
 static bool add_leaf(size_t number) {
-  void *leaf =
-      mmap(NULL, LEAF_PAGES / 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *leaf = mmap(NULL, LEAF_PAGES, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (leaf != MAP_FAILED)
     leaves[number] = leaf;
   return leaf != MAP_FAILED;
 }
 
-bool keymoat_map_pages(const char *start, const char *end, bool is_protected) {
-  const uintptr_t last = (uintptr_t)end / PAGE;
-  for (uintptr_t page = (uintptr_t)start / PAGE, next = 0; page < last; page = next) {
-    next = round_up(page + 1, WORD_BITS) < last ? round_up(page + 1, WORD_BITS) : last;
-    const uint64_t bits = UINT64_MAX >> (WORD_BITS - (next - page)) << page % WORD_BITS;
-    const size_t leaf = page / LEAF_PAGES, word = page % LEAF_PAGES / WORD_BITS;
-    if (leaf >= LEAVES || (is_protected && !leaves[leaf] && !add_leaf(leaf)))
+bool keymoat_map_pages(const char *start, const char *end, keymoat_label label) {
+  for (uintptr_t page = (uintptr_t)start / PAGE; page < (uintptr_t)end / PAGE; page++) {
+    const size_t leaf = page / LEAF_PAGES;
+    if (leaf >= LEAVES || (!leaves[leaf] && !add_leaf(leaf)))
       return false;
-    if (is_protected)
-      leaves[leaf][word] |= bits;
-    else if (leaves[leaf] && leaves[leaf][word] & bits)
-      leaves[leaf][word] &= ~bits;
+    atomic_store_explicit(&leaves[leaf][page % LEAF_PAGES], number_of(label) + 1,
+                          memory_order_release);
   }
   return true;
+}
+
+// Most of a large range was never used, and a write would make its part of the map resident.
+void keymoat_forget_pages(const char *start, const char *end) {
+  for (uintptr_t page = (uintptr_t)start / PAGE; page < (uintptr_t)end / PAGE; page++) {
+    if (page / LEAF_PAGES >= LEAVES || !leaves[page / LEAF_PAGES])
+      page |= LEAF_PAGES - 1;
+    else if (entry_at(page * PAGE))
+      leaves[page / LEAF_PAGES][page % LEAF_PAGES] = 0;
+  }
 }

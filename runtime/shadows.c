@@ -11,16 +11,18 @@
 
 static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 << 20;
 
-static struct arena records = {.number = RECORDS_ARENA};
+static struct range records;
+static pthread_once_t records_once = PTHREAD_ONCE_INIT;
 struct shadowed keymoat_shadowed;
 
 HOT KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
   return keymoat_has_shadow(field) ? (char *)field + keymoat_shadowed.distance : field;
 }
 
-static bool prepare(char *extent, size_t size) {
-  return mprotect(extent, size, PROT_READ | PROT_WRITE) == 0 &&
-         keymoat_use_pages(extent + keymoat_shadowed.distance, size, PROT_READ | PROT_WRITE);
+static bool prepare(char *extent, size_t size, keymoat_label label) {
+  char *shadow = extent + keymoat_shadowed.distance;
+  return mprotect(extent, size, READ_WRITE) == 0 && keymoat_relabel_pages(shadow, size, label) &&
+         keymoat_use_pages(shadow, size, READ_WRITE, label);
 }
 
 // The first page of the shadows stays a guard against over-reads from below.
@@ -28,13 +30,13 @@ static void reserve(void) {
   __keymoat_start();
   for (size_t size = most_records; size >= least_records; size /= 4) {
     char *range = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    char *guard = range == MAP_FAILED ? NULL : keymoat_new_pages(PAGE + size);
+    char *guard = range == MAP_FAILED ? NULL : keymoat_new_pages(PAGE + size, 0);
     if (guard) {
       records.start = keymoat_shadowed.start = range;
       records.size = size;
       records.prepare = prepare;
       keymoat_shadowed.distance = guard + PAGE - range;
-      keymoat_create_arena(&records);
+      keymoat_open_range(&records);
       keymoat_shadowed.size = size;
       return;
     }
@@ -44,9 +46,14 @@ static void reserve(void) {
   keymoat_die("cannot reserve memory for secret fields");
 }
 
+void __keymoat_expect_shadows(const char *unused) {
+  (void)unused;
+  pthread_once(&records_once, reserve);
+}
+
 void keymoat_trim_shadows(size_t room) {
   const size_t old = keymoat_shadowed.size;
-  const size_t kept = old && room < records.size ? keymoat_trim_arena(&records, room) : old;
+  const size_t kept = old && room < records.size ? keymoat_trim_range(&records, room) : old;
   if (kept >= old)
     return;
   keymoat_shadowed.size = kept;
@@ -54,13 +61,12 @@ void keymoat_trim_shadows(size_t room) {
   __keymoat_munmap(records.start + keymoat_shadowed.distance + kept, old - kept);
 }
 
-void *__keymoat_malloc_with_shadow(size_t size) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  void *record = keymoat_cached_block(&records, size);
+HOT void *__keymoat_malloc_with_shadow(size_t size) {
+  void *record = keymoat_cached_block(&records, size, __keymoat_new_label);
   if (record)
     return record;
-  pthread_once(&once, reserve);
-  return keymoat_new_block(&records, size, LEAST_ALIGNMENT);
+  pthread_once(&records_once, reserve);
+  return keymoat_new_block(&records, size, LEAST_ALIGNMENT, __keymoat_new_label);
 }
 
 struct fill {
@@ -69,15 +75,16 @@ struct fill {
   size_t size;
 };
 
-static uint32_t fill_inside(void *block) {
+HOT static uint32_t fill_inside(void *block) {
   const struct fill *fill = block;
   memset(fill->start, fill->byte, fill->size);
   return 0;
 }
 
-void __keymoat_fill_shadow(void *start, int byte, size_t size) {
-  if (keymoat_has_shadow(start))
-    __keymoat_enter(fill_inside, &(struct fill){__keymoat_shadow(start), byte, size}, 0);
+HOT void __keymoat_fill_shadow(void *start, int byte, size_t size) {
+  void *shadow = __keymoat_shadow(start);
+  if (shadow != start)
+    __keymoat_enter(fill_inside, &(struct fill){shadow, byte, size}, keymoat_label_at(shadow));
 }
 
 void __keymoat_wipe_shadow(void *start, size_t size) { __keymoat_fill_shadow(start, 0, size); }
@@ -92,9 +99,9 @@ void __keymoat_copy_shadow(void *to, void *from, size_t size) {
   }
 }
 
-void keymoat_free_with_shadow(void *record) {
+HOT void keymoat_free_with_shadow(void *record) {
   const size_t size = keymoat_block_size(&records, record);
   __keymoat_wipe_shadow(record, size);
   explicit_bzero(record, size);
-  keymoat_return_block(&records, record, size);
+  keymoat_return_block(&records, record, size, keymoat_label_at(__keymoat_shadow(record)));
 }

@@ -28,13 +28,12 @@ static uint32_t call_handler(void *block) {
   const uint64_t own = action.sa_flags & SA_NODEFER ? 0 : signal_bit(signal->number);
 
   // Under mprotect, the signal may have come between opening the pages and switching stacks.
-  const bool held_open = keymoat_thread.holds_open;
+  const label_set held = keymoat_thread.held;
   keymoat_let_close();
   keymoat_set_mask(kernel_mask(&signal->context->uc_sigmask) | kernel_mask(&action.sa_mask) | own);
   action.sa_sigaction(signal->number, signal->details, signal->context);
   keymoat_set_mask(UINT64_MAX);
-  if (held_open)
-    keymoat_hold_open();
+  keymoat_hold(held);
   return 0;
 }
 
@@ -141,6 +140,10 @@ static void on_fault_in_gate(struct signal *signal) {
       lies_in(signal->details->si_addr, stacks->bottom - STACK_GUARD, STACK_GUARD)) {
     keymoat_say("the protected stack overflowed; raise KEYMOAT_STACK_KIB", NULL);
     keymoat_crash(signal, true);
+  } else if (keymoat_is_blocked(signal) &&
+             !includes(stacks->opens, keymoat_label_at(signal->details->si_addr))) {
+    keymoat_report_blocked(signal);
+    keymoat_crash(signal, true);
   } else if (is_unwrapped_handler(signal)) {
     keymoat_say("a signal handler that the runtime did not see interrupted a gate; ",
                 keymoat_settings.comes_first ? "install it with sigaction"
@@ -174,5 +177,7 @@ void keymoat_on_signal(int number, siginfo_t *details, void *context) {
   } else {
     handle(&signal);
   }
+  if (keymoat_thread.stacks != stacks && keymoat_thread.stacks->base == stacks->base)
+    keymoat_make_current(stacks); // The handler has changed the label.
   keymoat_thread.stacks = stacks;
 }

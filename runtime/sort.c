@@ -29,7 +29,8 @@ static void merge_sort(const struct sort *sort, char *items, size_t count) {
 
 void __keymoat_qsort_r(void *items, size_t count, size_t size,
                        int (*compare)(const void *, const void *, void *), void *argument) {
-  const struct sort sort = {size, compare, argument, __keymoat_calloc(count, size)};
+  char *spare = keymoat_heap_allocate(count * size, LEAST_ALIGNMENT, keymoat_label_at(items));
+  const struct sort sort = {size, compare, argument, spare};
   if (!sort.spare)
     keymoat_die("cannot make room to sort a secret");
   merge_sort(&sort, items, count);

@@ -1,144 +1,184 @@
-// The protected memory of a thread or coroutine: the stack that gates run on, and an area for the
-// secret locals of functions that run outside gates.
+// The protected memory of a thread or coroutine. For each label it has the stack that gates run on,
+// and an area for the secret locals of functions that run outside gates.
 //
 //   guard | stack | unused locals, which guard too | locals in use | guard
+//
+// A gate keeps the domains of the one that it is entered during. So labels only widen inward, and
+// when one becomes current, no frame is on its stack.
 
 #include "runtime.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
-// Locked memory is scarce, so the locals become accessible in steps.
-enum { LOCALS_STEP = 64 << 10, MOST_LOCALS = 64 << 20, LONGEST_JUMP = 64 << 20 };
+enum { LONGEST_JUMP = 64 << 20, TABLE_SIZE = MOST_LABELS * sizeof(struct stacks) };
 
 atomic_bool keymoat_enters_slowly;
 
-static size_t mapping_size(void) {
-  return STACK_GUARD + keymoat_settings.stack_size + STACK_GUARD + MOST_LOCALS + STACK_GUARD;
-}
-
 // Just inside, so that a gate counts as entered as soon as it has switched.
 static char *stack_start(const struct stacks *stacks) {
-  return stacks->bottom + keymoat_settings.stack_size - STACK_ALIGNMENT;
+  return stacks->bottom + stacks->size - STACK_ALIGNMENT;
 }
 
-static char *locals_start(const struct stacks *stacks) {
-  return stacks->bottom + keymoat_settings.stack_size + STACK_GUARD + MOST_LOCALS;
+static void learn_rights(struct stacks *stacks) {
+  stacks->opens = keymoat_about(stacks->label)->subsets;
+  stacks->other_bits = ~keymoat_about(stacks->label)->subset_bits;
 }
 
-static void map_stacks(struct stacks *stacks) {
+static _Noreturn void no_stack(void) {
+  errno = ENOMEM;
+  keymoat_die("cannot make a protected stack");
+}
+
+static void map_stacks(struct stacks *stacks, struct stacks *base, keymoat_label label) {
+  const size_t size = keymoat_settings.stack_size, most_locals = keymoat_room_for_locals();
+  const size_t length = STACK_GUARD + size + STACK_GUARD + most_locals;
+  char *mapping = keymoat_new_pages(length + STACK_GUARD, label);
+  if (!mapping || !keymoat_use_pages(mapping + STACK_GUARD, size, READ_WRITE, label))
+    no_stack();
+  *stacks = (struct stacks){.bottom = mapping + STACK_GUARD,
+                            .size = size,
+                            .label = label,
+                            .locals_start = mapping + length,
+                            .most_locals = most_locals,
+                            .locals_ready = mapping + length,
+                            .base = base,
+                            .current = base,
+                            .by_label = stacks->by_label};
+  stacks->tops = (struct keymoat_stacks){stack_start(stacks), NULL, stacks->locals_start, stacks};
+  learn_rights(stacks);
+}
+
+// A signal handler may have got here first.
+__attribute__((noinline)) static struct stacks *add_stacks(struct stacks *base,
+                                                           keymoat_label label) {
   const uint64_t mask = keymoat_set_mask(UINT64_MAX);
-  if (!stacks->size) { // A signal handler may have got here first.
-    const size_t size = keymoat_settings.stack_size;
-    char *mapping = keymoat_new_pages(mapping_size());
-    if (!mapping || !keymoat_use_pages(mapping + STACK_GUARD, size, PROT_READ | PROT_WRITE)) {
-      errno = ENOMEM;
-      keymoat_die("cannot make a protected stack");
-    }
-    *stacks = (struct stacks){.bottom = mapping + STACK_GUARD, .size = size};
-    stacks->locals_ready = locals_start(stacks);
-    stacks->tops = (struct keymoat_stacks){stack_start(stacks), NULL, locals_start(stacks), stacks};
-  }
-  keymoat_set_mask(mask);
-}
-
-void keymoat_unmap_stacks(struct stacks *stacks) {
-  char *bottom = stacks->bottom;
-  *stacks = (struct stacks){0};
-  if (bottom)
-    __keymoat_munmap(bottom - STACK_GUARD, mapping_size());
-}
-
-// Makes the stacks that go with the caller's ordinary stack the thread's current ones.
-static struct stacks *find_stacks(void) {
-  keymoat_attach_thread();
-  struct stacks *stacks = keymoat_stacks_at(__builtin_frame_address(0));
+  if (label && !base->by_label)
+    base->by_label = mmap(NULL, TABLE_SIZE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base->by_label == MAP_FAILED)
+    no_stack();
+  struct stacks *stacks = label ? &base->by_label[number_of(label)] : base;
   if (!stacks->size)
-    map_stacks(stacks);
-  return keymoat_thread.stacks = stacks;
+    map_stacks(stacks, base, label);
+  keymoat_set_mask(mask);
+  return stacks;
 }
 
-uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, uint32_t label) {
-  struct stacks *stacks = find_stacks();
-  if (!keymoat_settings.key_bits)
-    keymoat_hold_open();
-  const uint32_t exit = keymoat_switch_stacks(body, block, label, stacks);
-  keymoat_let_close();
-  return exit;
+struct stacks *keymoat_stacks_of(struct stacks *other, keymoat_label label) {
+  struct stacks *base = other->base;
+  if (!label)
+    return base;
+  const bool exists = base->by_label && base->by_label[number_of(label)].size;
+  return exists ? &base->by_label[number_of(label)] : add_stacks(base, label);
 }
 
-static inline struct stacks *current_stacks(void) {
+// A thread may remember any of a coroutine's as those of its latest gate, so their table stays.
+void keymoat_unmap_stacks(struct stacks *base) {
+  struct stacks *table = base->by_label;
+  for (unsigned number = 0; number < (table ? keymoat_labels.count : 1); number++) {
+    struct stacks *stacks = number ? &table[number] : base;
+    const struct stacks old = *stacks;
+    *stacks = (struct stacks){0};
+    if (old.size) {
+      __keymoat_munmap(old.bottom - STACK_GUARD, STACK_GUARD + old.size + STACK_GUARD);
+      __keymoat_munmap(old.locals_start - old.most_locals, old.most_locals + STACK_GUARD);
+    }
+  }
+  if (base != &keymoat_thread.own)
+    base->by_label = table;
+  else if (table)
+    munmap(table, TABLE_SIZE);
+}
+
+void keymoat_make_current(struct stacks *stacks) {
+  atomic_signal_fence(memory_order_seq_cst);
+  keymoat_thread.stacks = stacks;
+  stacks->base->current = stacks;
+}
+
+__attribute__((noinline)) static struct stacks *find_stacks(void) {
+  keymoat_attach_thread();
+  struct stacks *base = keymoat_stacks_at(__builtin_frame_address(0));
+  return keymoat_thread.stacks = (base->size ? base : add_stacks(base, 0))->current;
+}
+
+struct stacks *keymoat_current_stacks(void) {
   struct stacks *latest = keymoat_thread.stacks;
   const bool is_current = latest->size && (!keymoat_enters_slowly || keymoat_in_gate());
   return is_current ? latest : find_stacks();
 }
 
-HOT void __keymoat_save_stacks(struct keymoat_stacks *saved) { *saved = current_stacks()->tops; }
+// The locals of all labels are at one depth, so the current tops are all that there is to save.
+static struct stacks *change_label(struct stacks *old, keymoat_label label) {
+  struct stacks *new = keymoat_stacks_of(old, label);
+  learn_rights(new);
+  if (new != old) {
+    const size_t depth = old->locals_start - old->tops.locals_top;
+    new->tops = (struct keymoat_stacks){stack_start(new), old->tops.ordinary_top,
+                                        new->locals_start - depth, new};
+    new->first_gate = old->first_gate;
+    new->stays_open = false;
+  }
+  keymoat_make_current(new);
+  return new;
+}
+
+struct entry {
+  keymoat_body *body;
+  void *block;
+  keymoat_label label;
+  bool stays_open;
+  uint32_t exit;
+};
+
+static uint32_t enter_anew(void *block) {
+  struct entry *entry = block;
+  entry->exit = (entry->stays_open ? __keymoat_stay_open
+                                   : keymoat_enter_slowly)(entry->body, entry->block, entry->label);
+  return 0;
+}
+
+// A label changes only in closed code, which hands on the address of the block without using it.
+HOT uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label) {
+  if (keymoat_in_gate()) {
+    struct entry entry = {body, block, label, keymoat_thread.stacks->stays_open, 0};
+    keymoat_run_closed(enter_anew, &entry, sizeof entry);
+    return entry.exit;
+  }
+  struct stacks *outer = keymoat_current_stacks();
+  const bool is_nested = outer->tops.ordinary_top;
+  struct stacks *stacks =
+      change_label(outer, is_nested ? keymoat_join_labels(outer->label, label) : label);
+  if (keymoat_labels.lack_keys)
+    keymoat_hold_open();
+  const uint32_t exit = keymoat_switch_stacks(body, block, stacks);
+  keymoat_let_close();
+  if (is_nested)
+    keymoat_make_current(outer);
+  return exit;
+}
+
+HOT void __keymoat_save_stacks(struct keymoat_stacks *saved) {
+  *saved = keymoat_current_stacks()->tops;
+}
 
 HOT void __keymoat_restore_stacks(const struct keymoat_stacks *saved) {
   saved->owner->tops = *saved;
+  keymoat_make_current(saved->owner);
 }
 
 // A `setjmp` in hardened code restores the tops by itself. For one in outside code, all that is
 // known is whether the jump goes over the outermost gate. A long one goes to another stack.
 void keymoat_abandon_frames(const char *from, const char *to) {
-  struct stacks *stacks = keymoat_stacks_at(to);
+  const struct stacks *base = keymoat_stacks_at(to);
   const size_t length = (uintptr_t)to - (uintptr_t)from;
-  if (!stacks->size || length > LONGEST_JUMP || stacks != keymoat_stacks_at(from))
+  if (!base->size || length > LONGEST_JUMP || base != keymoat_stacks_at(from))
     return;
+  struct stacks *stacks = base->current;
   if (stacks->tops.ordinary_top && lies_in(stacks->first_gate, from, length)) {
     stacks->tops.protected_top = stack_start(stacks);
     stacks->tops.ordinary_top = NULL;
   }
-  if (lies_in(stacks->first_local, from, length))
-    stacks->tops.locals_top = locals_start(stacks);
+  if (lies_in(base->first_local, from, length))
+    stacks->tops.locals_top = stacks->locals_start;
 }
-
-static char *below(char *top, size_t size, size_t alignment) {
-  return top - size - ((uintptr_t)(top - size) & (alignment - 1));
-}
-
-static void reach(struct stacks *stacks, const char *local) {
-  if (local >= stacks->locals_ready)
-    return;
-  const size_t more = round_up(stacks->locals_ready - local, LOCALS_STEP);
-  char *ready = stacks->locals_ready - more;
-  if (!keymoat_use_pages(ready, more, PROT_READ | PROT_WRITE))
-    keymoat_die("cannot make room for secret local variables");
-  stacks->locals_ready = ready;
-}
-
-void keymoat_prepare_locals(size_t size) {
-  struct stacks *stacks = current_stacks();
-  reach(stacks, locals_start(stacks) - size);
-}
-
-void *__keymoat_protected_local(size_t size, size_t alignment, uint32_t label) {
-  (void)label;
-  struct stacks *stacks = current_stacks();
-  const size_t used = locals_start(stacks) - stacks->tops.locals_top, room = MOST_LOCALS - used;
-  if (size > room || alignment + LOCALS_STEP > room - size) {
-    errno = ENOMEM;
-    keymoat_die("a thread's secret local variables exceed 64 MiB");
-  }
-  char *callers_stack = (char *)__builtin_frame_address(0) + 2 * sizeof(void *);
-  if (!used)
-    stacks->first_local = keymoat_in_gate() ? stacks->tops.ordinary_top : callers_stack;
-  char *local = stacks->tops.locals_top = below(stacks->tops.locals_top, size, alignment);
-  reach(stacks, local);
-  return local;
-}
-
-// The top stays aligned for calls, since the reverse gate runs them there.
-HOT void *__keymoat_ordinary_local(size_t size, size_t alignment, uint32_t label) {
-  (void)label;
-  struct keymoat_stacks *tops = &keymoat_thread.stacks->tops;
-  alignment = alignment < STACK_ALIGNMENT ? STACK_ALIGNMENT : alignment;
-  return tops->ordinary_top = below(tops->ordinary_top, size, alignment);
-}
-
-HOT void *__keymoat_either_local(size_t size, size_t alignment, void *local) {
-  return keymoat_in_gate() ? __keymoat_ordinary_local(size, alignment, 0) : local;
-}
-
-HOT void __keymoat_end_local(void *end) { keymoat_thread.stacks->tops.ordinary_top = end; }

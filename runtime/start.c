@@ -53,8 +53,8 @@ static size_t choose_stack_size(void) {
 // Only addresses are reserved. The first page stays a guard against over-reads from below.
 static void reserve_heap(void) {
   for (size_t size = most_heap; size >= least_heap; size /= 16) {
-    char *range = keymoat_new_pages(size);
-    if (range && keymoat_use_pages(range, PAGE, PROT_NONE)) {
+    char *range = keymoat_new_pages(size, 0);
+    if (range && keymoat_use_pages(range, PAGE, PROT_NONE, 0)) {
       keymoat_settings.heap = range + PAGE;
       keymoat_settings.heap_size = size - PAGE;
       return;
@@ -70,11 +70,11 @@ static void start_once(void) {
                              : __builtin_cpu_supports("avx")    ? VECTORS_AVX
                                                                 : VECTORS_SSE;
   choose_backend();
-  keymoat_settings.other_bits = ~keymoat_settings.key_bits;
-  keymoat_enters_slowly |= !keymoat_settings.key_bits;
   keymoat_settings.stack_size = choose_stack_size();
   keymoat_settings.owns_free = keymoat_owns_free();
   keymoat_start_replacements();
+  keymoat_start_limits();
+  keymoat_start_labels();
   keymoat_start_pages();
   reserve_heap();
   keymoat_settings.has_started = true;
@@ -101,10 +101,10 @@ __attribute__((constructor)) static void start_the_first_copy(void) {
   start();
 }
 
-void __keymoat_protect_globals(void *start, size_t size, uint32_t label) {
-  (void)label;
+void __keymoat_protect_globals(void *start, size_t size, keymoat_label label) {
   __keymoat_start();
-  if (!keymoat_claim_pages(start, size) || !keymoat_use_pages(start, size, PROT_NONE) ||
-      !keymoat_use_pages((char *)start + PAGE, size - PAGE - PAGE, PROT_READ | PROT_WRITE))
+  if (!keymoat_claim_pages(start, size, keymoat_about(label)->key) ||
+      !keymoat_use_pages(start, size, PROT_NONE, label) ||
+      !keymoat_use_pages((char *)start + PAGE, size - PAGE - PAGE, READ_WRITE, label))
     keymoat_die("cannot protect the secret globals");
 }

@@ -92,4 +92,7 @@ static uint32_t drain(void *block) {
   return 0;
 }
 
-void __keymoat_drain_stream(FILE *stream) { __keymoat_enter(drain, stream ? stream : stdout, 0); }
+void __keymoat_drain_stream(FILE *stream) {
+  stream = stream ? stream : stdout;
+  __keymoat_enter(drain, stream, keymoat_label_at(stream->_IO_buf_base));
+}

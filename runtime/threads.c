@@ -12,7 +12,7 @@
 
 enum { SIGNAL_STACK_SIZE = 256 << 10 };
 
-static struct stacks no_stacks;
+static struct stacks no_stacks = {.label = UINT64_MAX}; // No gate's short way serves it.
 _Thread_local struct thread keymoat_thread = {.stacks = &no_stacks};
 _Atomic(pthread_t) keymoat_threads[MOST_THREADS] LARGE;
 atomic_size_t keymoat_thread_limit;
@@ -87,7 +87,7 @@ static void detach_thread(void *unused) {
     keymoat_heap_free(*each->slot);
     *each->slot = NULL;
   }
-  keymoat_drop_block_cache();
+  keymoat_drop_block_caches();
   remove_signal_stack();
   keymoat_unmap_stacks(&keymoat_thread.own);
   *keymoat_thread.entry = 0;
@@ -108,12 +108,11 @@ void keymoat_start_threads(void) {
 }
 
 void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,
-                                uint32_t label) {
-  (void)label;
+                                keymoat_label label) {
   if (*slot)
     return *slot;
   struct thread_variable *entry = malloc(sizeof *entry);
-  *slot = __keymoat_aligned_alloc(alignment, size);
+  *slot = keymoat_heap_allocate(size, alignment, label);
   if (!entry || !*slot)
     keymoat_die("cannot make a secret thread-local variable");
   if (initial)

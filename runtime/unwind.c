@@ -44,7 +44,9 @@ _Unwind_Reason_Code keymoat_personality(int version, _Unwind_Action actions, uin
 }
 
 _Noreturn void keymoat_unwind_on(struct _Unwind_Exception *exception) {
-  if (!keymoat_in_gate())
+  if (keymoat_in_gate())
+    keymoat_make_current(keymoat_thread.stacks);
+  else
     keymoat_let_close();
   UNWINDER(_Unwind_Resume_or_Rethrow)(exception);
   errno = ECANCELED;

@@ -4,11 +4,9 @@ import functools
 import os
 import shlex
 
-import pytest
-
 from keymoat import layout
 from support.expectations import check_expectations
-from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, directives, programs, run
+from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, on_each_backend, run
 
 
 @functools.cache
@@ -23,15 +21,7 @@ def build(compiler, source, folder, *flags):
     return folder / "program"
 
 
-@pytest.mark.parametrize(
-    ("source", "machine"),
-    [
-        pytest.param(source, backend, id=f"{source.stem}-{backend}")
-        for source in programs("domains")
-        for backend in directives(source, "backend") or ["pkey", "mprotect"]
-    ],
-    indirect=["machine"],
-)
+@on_each_backend("domains")
 def test_every_access_goes_as_the_rights_say(source, machine, tmp_path):
     done = machine.run([build(PLAIN_CC, source, tmp_path, *library_flags())], tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr

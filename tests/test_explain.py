@@ -72,3 +72,35 @@ def test_something_that_is_not_there(results, subject):
 
 def test_a_folder_that_holds_no_results(tmp_path):
     assert "holds no results" in refusal(KEYMOAT, "explain", tmp_path, "key")
+
+
+DOMAINS = """\
+int main(int argc, char **argv) {
+  char master[16], pepper[16], lonely[16];
+  char both[16];
+  char session[16];
+#pragma tainter cryptotag(master, long_term)
+#pragma tainter cryptotag(pepper, pepper)
+#pragma tainter cryptotag(session, per_connection)
+#pragma tainter cryptotag(lonely, apart)
+  both[0] = master[0] ^ pepper[0];
+  session[0] = master[0] * master[1];
+}
+"""
+
+
+@pytest.mark.parametrize("analysis", ["whole", "modular"])
+def test_where_domains_meet(analysis, tmp_path):
+    (tmp_path / "main.c").write_text(DOMAINS)
+    run(KEYMOAT, "analyze", "main.c", f"--analysis={analysis}", "-o", "out", cwd=tmp_path)
+    assert explain(tmp_path / "out", "long_term").splitlines() == [
+        "main.c:3: 'both' holds data of both 'pepper' and 'long_term'",
+        "main.c:4: 'session' starts 'per_connection', from data of 'long_term'",
+        "main.c:9: data of 'pepper' and of 'long_term' is combined here, in main",
+    ]
+    assert explain(tmp_path / "out", "apart") == "the domain 'apart' meets no other\n"
+    chains = explain(tmp_path / "out", "both").split("is secret in ")[1:]
+    assert [chain.split()[:3] for chain in chains] == [
+        ["'long_term':", "main.c:5", "cryptotag(master)"],
+        ["'pepper':", "main.c:6", "cryptotag(pepper)"],
+    ]

@@ -11,11 +11,11 @@ from support.tools import KEYMOAT, ROOT, run
 
 # The least and the most. RSA renews its blinding now and then, and a server's numbers vary in size.
 GATES = {
-    "RSA-* sign": (3, 4),
+    "RSA-* sign": (9, 10),
     "RSA-* verify": (1, 3),
     "AES-128-GCM, *": (1, 1),
-    "nginx*": (300, 335),
-    "Apache": (330, 380),
+    "nginx*": (345, 380),
+    "Apache": (370, 410),
     "libsodium secretstream, *": (1, 1),
     "libhydrogen encrypt, *": (1, 1),
     "libhydrogen sign": (4, 4),

@@ -21,7 +21,7 @@ FAST = Native(KEYMOAT_BACKEND="pkey" if has_protection_keys() else "mprotect")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_generated_program(seed, probe, tmp_path):
     source = tmp_path / "program.c"
-    source.write_text(generate(seed))
+    source.write_text(generate(seed, two_domains=seed % 2 == 1))
     builds = [(compiler, [f"-O{seed % 3}"]) for compiler in (PLAIN_CC, KEYMOAT_CC)]
     leaks.compare(source, builds, FAST, probe, tmp_path)
     shutil.rmtree(tmp_path)

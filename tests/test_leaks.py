@@ -7,16 +7,23 @@ import pytest
 from support import leaks
 from support.expectations import check_expectations
 from support.machines import Native
-from support.tools import KEYMOAT_CC, PLAIN_CC, directives, programs
+from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, directives, programs
+
+VARIANTS = {
+    "-O0": (["-O0"], [pytest.mark.slow_in_qemu]),
+    "-O2": (["-O2"], []),
+    "-labelled": (["-O2", SUPPORT / "second_domain.c"], [pytest.mark.slow]),
+}
 
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, probe):
     @functools.lru_cache(maxsize=2)
-    def build(source, level):
+    def build(source, variant):
+        flags = VARIANTS[variant][0]
         folder = tmp_path_factory.mktemp(source.stem)
-        leaks.build(PLAIN_CC, source, [level], probe, folder / "plain")
-        done = leaks.build(KEYMOAT_CC, source, [level], probe, folder / "hardened")
+        leaks.build(PLAIN_CC, source, flags, probe, folder / "plain")
+        done = leaks.build(KEYMOAT_CC, source, flags, probe, folder / "hardened")
         assert ("warning" in done.stderr) == bool(directives(source, "warns")), done.stderr
         check_expectations(source, folder / "hardened.keymoat")
         return leaks.observe(
@@ -27,19 +34,19 @@ def built(tmp_path_factory, probe):
 
 
 @pytest.mark.parametrize(
-    ("source", "level"),
+    ("source", "variant"),
     [
         pytest.param(
             source,
-            level,
-            id=source.stem + level,
+            variant,
+            id=source.stem + variant,
             marks=[pytest.mark.xdist_group(source.stem), *marks],
         )
         for source in programs("leaks")
-        for level, marks in (("-O0", [pytest.mark.slow_in_qemu]), ("-O2", []))
+        for variant, (_, marks) in VARIANTS.items()
     ],
     scope="module",
 )
-def test_nothing_readable_depends_on_the_key(built, machine, source, level, tmp_path):
-    plain, program = built(source, level)
+def test_nothing_readable_depends_on_the_key(built, machine, source, variant, tmp_path):
+    plain, program = built(source, variant)
     leaks.assert_protected(plain, leaks.observe(machine, program, source, tmp_path / "runs"))

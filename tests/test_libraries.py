@@ -50,9 +50,10 @@ def test_the_symbols_and_their_versions_stay(folders):
     assert hardened == [name for name in plain if name.startswith("vault_")]
 
 
-def test_any_function_takes_a_protected_pointer(folders, machine, tmp_path):
+@pytest.mark.parametrize("more", [[], [SUPPORT / "second_domain.c"]], ids=["alone", "labelled"])
+def test_any_function_takes_a_protected_pointer(folders, machine, more, tmp_path):
     (tmp_path / "print.dl").write_text('emits("vault_print", $Arg(0)).')
-    flags = ["-xc", "-", "--keymoat-rules=print.dl", *linked_to(folders[1])]
+    flags = [*more, "-xc", "-", "--keymoat-rules=print.dl", *linked_to(folders[1])]
     run(KEYMOAT_CC, *flags, input=HARDENED_CALLER, cwd=tmp_path)
     done = machine.run([tmp_path / "a.out"], tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "xxxx", "")

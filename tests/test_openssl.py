@@ -11,7 +11,7 @@ import pytest
 
 from support import leaks, tls
 from support.engines import assert_engines_agree, needs_souffle
-from support.machines import has_protection_keys
+from support.machines import Native, has_protection_keys
 from support.tools import KEYMOAT, PLAIN_CC, ROOT, TESTS, relation, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
@@ -113,6 +113,43 @@ def test_no_piece_of_a_key_file_is_left_after_signing(out, algorithm, form, tmp_
     )
     assert plain.returncode == 3, plain.stderr
     assert hardened.returncode == 0, hardened.stdout + hardened.stderr
+
+
+@pytest.mark.parametrize(
+    "suite_name",
+    [
+        "TLS_AES_256_GCM_SHA384",
+        "TLS_CHACHA20_POLY1305_SHA256",
+        "ECDHE-RSA-AES128-GCM-SHA256",
+        "ECDHE-RSA-AES128-SHA256",
+        "AES128-SHA",
+    ],
+)
+def test_the_record_layer_runs_with_the_private_key_closed(out, suite_name, tmp_path):
+    request = ["-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-keyout", "-"]
+    (tmp_path / "both.pem").write_text(run("openssl", "req", *request).stdout)
+    at = out / "hardened"
+    flags = [f"-I{at}/include", f"-L{at}/lib", "-lssl", "-lcrypto", f"-Wl,-rpath,{at}/lib"]
+    run(PLAIN_CC, TESTS / "callers" / "records.c", *flags, cwd=tmp_path)
+    machine = Native(KEYMOAT_BACKEND="count", OPENSSL_CONF=os.devnull)
+    done = machine.run([tmp_path / "a.out", "both.pem", suite_name, "50"], tmp_path)
+    assert done.returncode == 0, done.stderr
+    session, private_key = (
+        [*map(int, re.findall(rf"(\d+) of them opened {domain}", done.stderr))]
+        for domain in ("session", "private_key")
+    )
+    (_, for_records), (for_handshake, also_for_records) = session, private_key
+    assert for_handshake > 0
+    assert for_records >= 100
+    assert also_for_records == 0
+
+
+def test_no_gate_of_the_record_layer_has_the_private_key(out):
+    layers = "ssl/record/", "crypto/modes/", "providers/implementations/ciphers/"
+    gates = [row for row in relation(out, "gates") if row["file"].startswith(layers)]
+    always = {(row["domain"], row["function"]) for row in gates if row["kind"] != "widened"}
+    assert any(domain == "session" for domain, _ in always)
+    assert [function for domain, function in always if domain == "private_key"] == []
 
 
 @pytest.fixture

@@ -9,7 +9,16 @@ import pytest
 
 from support.expectations import check_expectations
 from support.machines import Guest, Native
-from support.tools import KEYMOAT_CC, PLAIN_CC, TESTS, directives, flags_of, programs, run
+from support.tools import (
+    KEYMOAT_CC,
+    PLAIN_CC,
+    SUPPORT,
+    TESTS,
+    directives,
+    flags_of,
+    on_each_backend,
+    run,
+)
 
 NO_KEYS = """
 #include <errno.h>
@@ -27,9 +36,18 @@ def no_core_files():
 @pytest.fixture(scope="session")
 def build(tmp_path_factory, outside):
     @functools.cache
-    def build(name, compiler=KEYMOAT_CC):
+    def build(name, compiler=KEYMOAT_CC, *more):
         program, source = tmp_path_factory.mktemp(name) / "program", TESTS / "runtime" / f"{name}.c"
-        run(compiler, "-O2", source, *flags_of(source), "-o", program, *outside(compiler))
+        run(
+            compiler,
+            "-O2",
+            source,
+            *more,
+            *flags_of(source, compiler),
+            "-o",
+            program,
+            *outside(compiler),
+        )
         return program
 
     return build
@@ -40,25 +58,17 @@ def preload(folder, source):
     return str(folder / "preload.so")
 
 
+@on_each_backend("runtime")
 @pytest.mark.parametrize(
-    ("source", "machine"),
-    [
-        pytest.param(
-            source,
-            backend,
-            id=f"{source.stem}-{backend}",
-            marks=pytest.mark.xdist_group(source.stem),
-        )
-        for source in programs("runtime")
-        for backend in directives(source, "backend") or ["pkey", "mprotect"]
-    ],
-    indirect=["machine"],
+    "more",
+    [(), pytest.param((SUPPORT / "second_domain.c",), marks=pytest.mark.slow)],
+    ids=["alone", "labelled"],
 )
-def test_a_program_ends_as_it_states(build, machine, source, tmp_path):
+def test_a_program_ends_as_it_states(build, machine, source, more, tmp_path):
     plain = Native().run([build(source.stem, PLAIN_CC)], tmp_path)
     assert plain.returncode == int(next(iter(directives(source, "plain status")), 0))
 
-    program = build(source.stem)
+    program = build(source.stem, KEYMOAT_CC, *more)
     check_expectations(source, program.with_suffix(".keymoat"))
     done = machine.run([program], tmp_path)
     assert [str(done.returncode)] == directives(source, "status"), done.stdout + done.stderr

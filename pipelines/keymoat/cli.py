@@ -132,9 +132,9 @@ def harden(name: str, audit: bool, grant: tuple[str, ...], **options: Unpack[_Op
 
 @main.command(name="explain")
 @click.argument("directory", type=_PATH)
-@click.argument("subject", metavar="[FUNCTION:]NAME | FILE:LINE")
+@click.argument("subject", metavar="[FUNCTION:]NAME | FILE:LINE | DOMAIN")
 def explain_command(directory: Path, subject: str) -> None:
-    """Say why a buffer or a line is secret, or why it is public."""
+    """Say why a buffer or a line is secret, or why it is public; or where a domain meets others."""
     sys.exit(exit_status(lambda: click.echo(explain(directory, subject))))
 
 

@@ -1,4 +1,4 @@
-"""`keymoat explain`: why a buffer or a line is secret, or why it is public."""
+"""`keymoat explain`: why a buffer or a line is secret, or why it is public; where domains meet."""
 
 import re
 from collections.abc import Callable
@@ -20,6 +20,12 @@ _RELEASES = {
     "granted_library": "the link grants that library access to secrets",
     "caller_memory": "it is memory that outside code must read",
     "unmodelled_call": "a secret is allowed to reach code with no model there",
+}
+
+_MEETINGS = {
+    "mixed": "data of '{domain}' and of '{other}' is combined here, in {function}",
+    "shared": "'{name}' holds data of both '{domain}' and '{other}'",
+    "derived": "'{name}' starts '{domain}', from data of '{other}'",
 }
 
 # Whether a file, line, function and name are what the user asked about.
@@ -57,19 +63,42 @@ def _show(chain: list[Stop]) -> str:
 def _secret_answers(trails: Trails, is_asked: _Question) -> list[str]:
     """One chain for each buffer that is meant; or, if none is, one for the nearest step."""
     asked = {n: s for n, s in trails.stops.items() if is_asked(s.file, s.line, s.function, s.what)}
-    buffers = sorted((stop, number) for number, stop in asked.items() if stop.kind == "buffer")
-    goals = [(f"{s.place}: '{s.what}' is secret", [number]) for s, number in buffers]
-    goals = goals or [("a secret gets there", list(asked))]
-    chains = ((title, trails.shortest(numbers)) for title, numbers in goals)
+    is_divided = len(trails.domains_of(trails.stops)) > 1
+    buffers: dict[Stop, list[int]] = {}
+    for number, stop in asked.items():
+        if stop.kind == "buffer":
+            buffers.setdefault(stop, []).append(number)
+    goals = [
+        (f"{s.place}: '{s.what}' is secret" + (domain and f" in '{domain}'"), numbers, domain)
+        for s, numbers in sorted(buffers.items())
+        for domain in (sorted(trails.domains_of(numbers)) if is_divided else [""])
+    ]
+    goals = goals or [("a secret gets there", list(asked), "")]
+    chains = ((title, trails.shortest(numbers, domain)) for title, numbers, domain in goals)
     return [f"{title}:\n{_show(chain)}" for title, chain in chains if chain]
 
 
+def _meetings(derived: Path, is_asked: _Question, subject: str) -> list[str]:
+    rows = sorted(read_derived(derived, "domain_meetings"), key=lambda r: (r[0], int(r[1]), r[2:]))
+    return [
+        f"{file}:{line}: "
+        + _MEETINGS[reason].format(function=function, name=name, domain=domain, other=other)
+        for file, line, function, name, domain, other, reason in rows
+        if is_asked(file, int(line), function, name) or subject in (domain, other)
+    ]
+
+
 def explain(directory: Path, subject: str) -> str:
-    """`subject` is NAME, FUNCTION:NAME or FILE:LINE."""
+    """`subject` is NAME, FUNCTION:NAME, FILE:LINE or DOMAIN."""
     if not holds_results(directory):
         raise fail("this folder holds no results of keymoat", directory)
     is_asked = _question(subject)
-    answers = _secret_answers(Trails(directory / "derived"), is_asked)
+    trails = Trails(directory / "derived")
+    answers = _secret_answers(trails, is_asked) + _meetings(
+        directory / "derived", is_asked, subject
+    )
+    if not answers and subject in trails.domains_of(trails.stops):
+        answers.append(f"the domain '{subject}' meets no other")
     for file, line, function, name, reason in sorted(
         read_derived(directory / "derived", "declassified")
     ):

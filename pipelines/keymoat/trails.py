@@ -23,31 +23,37 @@ class Stop:
 
 class Trails:
     def __init__(self, derived: Path) -> None:
+        self._domains: dict[int, set[str]] = defaultdict(set)
+        for number, domain in read_derived(derived, "trail_domain"):
+            self._domains[int(number)].add(domain)
         self.stops = {
             int(number): Stop(file, int(line), function, kind, what)
             for number, file, line, function, kind, what in read_derived(derived, "trail_stop")
         }
-        self._tree: dict[int, int | None] = {}
+        self._trees: dict[str | None, dict[int, int | None]] = {}
         self._next = defaultdict(list)
         for start, end in sorted((int(a), int(b)) for a, b in read_derived(derived, "trail")):
             self._next[start].append(end)
 
-    def shortest(self, goals: Collection[int]) -> list[Stop]:
+    def domains_of(self, numbers: Collection[int]) -> set[str]:
+        return {domain for number in numbers for domain in self._domains.get(number, [])}
+
+    def shortest(self, goals: Collection[int], domain: str | None = None) -> list[Stop]:
         """The chain with the fewest lines that ends at one of `goals`; empty if there is none."""
-        previous = self.tree()
+        previous = self.tree(domain)
         end = next((number for number in previous if number in goals), None)
         return [] if end is None else self._chain(end, previous)
 
-    def tree(self) -> dict[int, int | None]:
+    def tree(self, domain: str | None = None) -> dict[int, int | None]:
         """The stop before each one on its shortest chain, with the nearest stops first."""
-        if self._tree:
-            return self._tree
+        if domain in self._trees:
+            return self._trees[domain]
         tags = sorted(number for number, stop in self.stops.items() if stop.kind == "tag")
         queue: deque[tuple[int, int | None]] = deque((tag, None) for tag in tags)
-        previous = self._tree
+        previous = self._trees[domain] = {}
         while queue:
             here, before = queue.popleft()
-            if here in previous:
+            if here in previous or (domain and domain not in self._domains.get(here, [domain])):
                 continue
             previous[here] = before
             for there in self._next[here]:

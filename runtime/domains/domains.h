@@ -139,9 +139,8 @@ int keymoat_add_mapping(struct request *request, size_t block_size);
 int keymoat_remove_mapping(struct domain *domain, struct mapping *mapping);
 struct mapping *keymoat_mapping_at(const struct domain *domain, const void *address);
 
-// gates.S: PKRU = PKRU & kept | added.
-void keymoat_change_rights(uint32_t kept, uint32_t added);
-// The offsets in keymoat_gates between which eax holds a copy of PKRU, up to a pair of zeros.
+// gates.S: the offsets in keymoat_gates between which eax holds a copy of PKRU, up to a pair of
+// zeros.
 extern const struct window {
   uint32_t first, last;
 } keymoat_windows[];

@@ -87,6 +87,7 @@ static int run(struct job job) {
   const int saved_errno = errno;
   int failure = ENOSYS;
   __keymoat_start();
+  __keymoat_new_label = 0;            // That of the tables, whatever the caller's block is to hold.
   if (keymoat_settings.has_started) { // Or else this is an idle second copy of the runtime.
     pthread_once(&once, start);
     lock();

@@ -5,7 +5,7 @@
 
 #include "domains.h"
 
-uint32_t __keymoat_enter(uint32_t (*body)(void *), void *block, uint32_t label);
+uint32_t __keymoat_enter(uint32_t (*body)(void *), void *block, uint64_t label);
 
 static struct room room, other;
 static atomic_int asked = -1;

@@ -10,6 +10,7 @@ RELATIONS = {
     "crypto": "crypto_operations",
     "declassified": "declassified",
     "gate": "gates",
+    "meeting": "domain_meetings",
     "clone": "clones",
     "unmodelled": "unmodelled_calls",
     "unresolved": "unresolved",

@@ -105,7 +105,17 @@ def step(chance, name, earlier):
     return f"static byte *{name}(byte *in) {{ {body} }}\n"
 
 
-def generate(seed, groups=1):
+SECOND_KEY = """\
+  byte *second = get(KEY_SIZE), *other = second;
+#pragma tainter cryptotag(second, second)
+  load(argv[1], second, KEY_SIZE);"""
+MIX = """\
+  byte *both = get(KEY_SIZE);
+  for (int i = 0; i < KEY_SIZE; i++) both[i] = derived[i] + 2 * other[KEY_SIZE - 1 - i];
+  derived = both;"""
+
+
+def generate(seed, groups=1, *, two_domains=False):
     """A program of `groups` independent families of steps."""
     chance = random.Random(seed)
     text, calls = PRELUDE, []
@@ -117,4 +127,7 @@ def generate(seed, groups=1):
         for _ in range(chance.randint(2, 4)):
             buffer = chance.choice(["derived", "derived", "banner"])
             calls.append(f"  {buffer} = {chance.choice(names[1:])}({buffer});")
+    if two_domains:
+        own, later = (f"  {b} = {chance.choice(names[1:])}({b});" for b in ("other", "derived"))
+        calls = [SECOND_KEY, own, *calls, MIX, later]
     return text + MAIN.format(key=chance.choice(KEYS), calls="\n".join(calls))

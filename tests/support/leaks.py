@@ -31,9 +31,7 @@ class Run:
 
 def build(compiler, source, flags, probe, output):
     libraries = [f"-L{probe}", "-lprobe", f"-Wl,-rpath,{probe}", "-pthread"]
-    own = [
-        flag for flag in flags_of(source) if "keymoat" in str(compiler) or "--keymoat" not in flag
-    ]
+    own = flags_of(source, compiler)
     return run(compiler, f"-I{SUPPORT}", source, "-o", output, *flags, *own, *libraries)
 
 

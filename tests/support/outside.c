@@ -37,9 +37,17 @@ void outside_try(void (*function)(void)) {
     function();
 }
 
-static void look(void) {
+int outside_can_read(const void *key, uintptr_t address) {
   int ends[2];
-  dprintf(STDOUT_FILENO, pipe(ends) || write(ends[1], watched, 1) == 1 ? "open\n" : "closed\n");
+  const int result = pipe(ends) || write(ends[1], (const void *)address, 1) == 1;
+  close(ends[0]), close(ends[1]);
+  return result;
+}
+
+uintptr_t outside_frame(const void *key) { return (uintptr_t)__builtin_frame_address(0); }
+
+static void look(void) {
+  dprintf(STDOUT_FILENO, outside_can_read(NULL, (uintptr_t)watched) ? "open\n" : "closed\n");
 }
 
 void outside_watch(uintptr_t address) {

@@ -16,6 +16,9 @@ int outside_fork(const uint8_t *key);
 // With the key in general and vector registers, these store to `place`, or set it and spin.
 void outside_store(const uint8_t *key, volatile int *place);
 void outside_spin(const uint8_t *key, volatile int *place);
+// Whether this gate can read at `address`; and where its frame is.
+int outside_can_read(const void *key, uintptr_t address);
+uintptr_t outside_frame(const void *key);
 
 // These get no key. The first runs `function` under a `setjmp` that the second jumps to.
 void outside_try(void (*function)(void));

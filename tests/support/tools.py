@@ -6,6 +6,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 SUPPORT = TESTS / "support"
@@ -46,14 +48,27 @@ def directives(source, name):
     return re.findall(rf"^// {name}: (.*)", source.read_text(), re.MULTILINE)
 
 
-def flags_of(source):
+def flags_of(source, compiler=KEYMOAT_CC):
     """`@` stands for the file's own folder."""
     words = " ".join(directives(source, "flags")).split()
-    return [word.replace("@", f"{source.parent}/") for word in words]
+    known = [word for word in words if "keymoat" in str(compiler) or "--keymoat" not in word]
+    return [word.replace("@", f"{source.parent}/") for word in known]
 
 
 def programs(folder):
     return sorted((TESTS / folder).glob("*.c"))
+
+
+def on_each_backend(folder):
+    """Gives a test each `source` there, with the `machine` of each back end that it is for."""
+    cases = [
+        pytest.param(
+            source, name, id=f"{source.stem}-{name}", marks=pytest.mark.xdist_group(source.stem)
+        )
+        for source in programs(folder)
+        for name in directives(source, "backend") or ["pkey", "mprotect"]
+    ]
+    return pytest.mark.parametrize(("source", "machine"), cases, indirect=["machine"])
 
 
 def analyze(source, results, *more):
