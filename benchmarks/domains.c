@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "bare_pair.h"
 #include "workloads/workload.h"
 
 enum { SAMPLES = 101, PAGE = 4096, READ_WRITE = PROT_READ | PROT_WRITE, HOT = 4, COLD = 1000 };
@@ -20,14 +21,9 @@ static keymoat_domain filled_domain(size_t pages) {
   return domain;
 }
 
-static double bare_pairs(int count) {
-  unsigned rights = 0;
-  __asm__ volatile("rdpkru" : "=a"(rights) : "c"(0) : "edx");
+static double time_of_a_pair(int count) {
   const long start = nanoseconds();
-  for (int i = 0; i < count; i++) {
-    __asm__ volatile("wrpkru" : : "a"(rights & ~(3U << 30)), "c"(0), "d"(0) : "memory");
-    __asm__ volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
-  }
+  bare_pairs(count);
   return (double)(nanoseconds() - start) / count;
 }
 
@@ -50,7 +46,7 @@ static void begin_and_end(int hits_in_100) {
   }
   const double each = (double)(nanoseconds() - start) / count;
   require(!failed);
-  printf("Begin and end, %d%% hits\t%f\t%f\n", hits_in_100, each, bare_pairs(10000));
+  printf("Begin and end, %d%% hits\t%f\t%f\n", hits_in_100, each, time_of_a_pair(10000));
 }
 
 static void change_for_all(size_t pages, const char *others) {

@@ -4,18 +4,14 @@
 #include <time.h>
 
 #include "abi.h"
+#include "bare_pair.h"
 
 enum { SAMPLES = 5001, REPEATS = 10000, BLOCK_SIZE = 64 };
 
 static uint32_t nothing(void *unused) { return 0; }
 
 static uint32_t bare_pair(void *unused) {
-  unsigned rights = 0;
-  __asm__ volatile("rdpkru" : "=a"(rights) : "c"(0) : "edx");
-  for (int i = 0; i < REPEATS; i++) {
-    __asm__ volatile("wrpkru" : : "a"(rights & ~(3U << 30)), "c"(0), "d"(0) : "memory");
-    __asm__ volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
-  }
+  bare_pairs(REPEATS);
   return 0;
 }
 

@@ -116,7 +116,7 @@ bool fitsRegisters(const CallInst &Call) {
          all_of(Call.args(), Fits);
 }
 
-/// Makes the same call through a gate of runtime/calls.S.
+/// Makes the same call through a gate of runtime/gates/calls.S.
 Value *passInRegisters(CallInst &Call, const Gate &G) {
   IRBuilder<> Builder(&Call);
   SmallVector<Value *> Arguments{Call.getCalledOperand()};

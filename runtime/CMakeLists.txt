@@ -1,12 +1,15 @@
 set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 
 add_library(runtime OBJECT
-  allocators.c arenas.c audit.c blocks.c calls.c calls.S coroutines.c counts.c crashes.c faults.c
-  filters.c frames.S gates.S handlers.c heap.c jumps.c labels.c limits.c locals.c mappings.c
-  messages.c outside.c page_map.c pages.c replacements.c scopes.c shadows.c signals.c sort.c
-  stacks.c start.c streams.c threads.c unwind.c
   domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
-  domains/tables.c)
+  domains/tables.c gates/calls.S gates/calls.c gates/coroutines.c gates/counts.c gates/frames.S
+  gates/gates.S gates/jumps.c gates/locals.c gates/outside.c gates/stacks.c gates/unwind.c
+  memory/allocators.c memory/arenas.c memory/blocks.c memory/heap.c memory/labels.c
+  memory/mappings.c memory/page_map.c memory/pages.c memory/questions.S memory/scopes.c
+  memory/shadows.c memory/sort.c memory/streams.c process/audit.c process/crashes.c
+  process/faults.c process/filters.c process/handlers.c process/limits.c process/messages.c
+  process/replacements.c process/signals.c process/start.c process/threads.c)
+target_include_directories(runtime PRIVATE .)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE -O2 -flto -fvisibility=hidden -fstack-clash-protection)
 target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")

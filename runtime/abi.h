@@ -28,7 +28,7 @@ uint32_t __keymoat_enter(keymoat_body *body, void *block, keymoat_label label);
 // The reverse gate: from inside a gate, runs `body` on the ordinary stack with the key closed.
 uint32_t __keymoat_leave(keymoat_body *body, void *block);
 
-// calls.S has each gate again for a callee that takes its arguments in registers:
+// gates/calls.S has each gate again for a callee that takes its arguments in registers:
 // __keymoat_enter_call_BITS (for label 0), __keymoat_enter_label_call_BITS and
 // __keymoat_stay_open_call_BITS, by the width of its result, and __keymoat_leave_call_COUNT, by the
 // number of its arguments.

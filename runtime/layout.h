@@ -1,4 +1,4 @@
-// The offsets by which gates.S reads the runtime's state. runtime.h checks them.
+// The offsets by which assembly reads the runtime's state. The headers check them.
 #pragma once
 
 #define SETTINGS_VECTORS 4
@@ -6,6 +6,10 @@
 #define LABELS_KEY_BITS 0
 #define LABELS_LACK_KEYS 4
 #define LABEL_SHIFT 56
+
+#define PAGE_SHIFT 12
+#define LEAF_SHIFT 32
+#define LEAVES (1 << 15) // For addresses of 47 bits.
 
 #define THREAD_STACKS 0
 

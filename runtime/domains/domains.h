@@ -5,8 +5,8 @@
 // permissions that all threads share. The mprotect back end has only the second kind.
 #pragma once
 
-#include "../include/keymoat_domains.h"
-#include "../runtime.h"
+#include "include/keymoat_domains.h"
+#include "runtime.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -53,9 +53,9 @@ static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *s
 }
 
 void keymoat_open_range(struct range *range) {
-  range->page_classes = mmap(NULL, range->size / PAGE, READ_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (range->page_classes == MAP_FAILED)
+  range->page_notes = mmap(NULL, range->size / PAGE * sizeof *range->page_notes, READ_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (range->page_notes == MAP_FAILED)
     keymoat_die("cannot create the protected heap");
   const uintptr_t start = (uintptr_t)range->start;
   uintptr_t lowest = __keymoat_lowest_block;
@@ -78,8 +78,6 @@ static void create_arena(struct range *range, keymoat_label label) {
     keymoat_die("cannot create the protected heap");
   errno = saved_errno;
   arena->flags = MALLOCX_ARENA(number) | MALLOCX_TCACHE_NONE;
-  static atomic_uint created;
-  range->numbers[number_of(label)] = ++created;
 }
 
 // `pthread_once` copes with a fork in the middle, but passes no argument.

@@ -11,7 +11,7 @@
 
 static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 << 20;
 
-static struct range records;
+static struct range records = {.number = RECORDS_RANGE};
 static pthread_once_t records_once = PTHREAD_ONCE_INIT;
 struct shadowed keymoat_shadowed;
 
@@ -103,5 +103,5 @@ HOT void keymoat_free_with_shadow(void *record) {
   const size_t size = keymoat_block_size(&records, record);
   __keymoat_wipe_shadow(record, size);
   explicit_bzero(record, size);
-  keymoat_return_block(&records, record, size, keymoat_label_at(__keymoat_shadow(record)));
+  keymoat_return_block(&records, record, size);
 }

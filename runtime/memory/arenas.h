@@ -20,13 +20,15 @@ struct arena {
 };
 
 struct range {
+  enum range_number number;
   char *start;
   atomic_size_t size, used; // At most 64 GiB, for the sake of blocks.c.
   // Makes a part of the range usable, when the arena of `label` grows into it.
   bool (*prepare)(char *extent, size_t size, keymoat_label label);
-  uint8_t *page_classes;
-  // For each label, 0 until it has an arena, and then one more than the number of that.
-  _Atomic(uint8_t) numbers[MOST_LABELS];
+  // All the blocks that start in one page have one size and one label.
+  struct page_note {
+    uint8_t class, label;
+  } *page_notes;
   pthread_once_t created[MOST_LABELS];
   struct arena arenas[MOST_LABELS];
 };
@@ -46,6 +48,7 @@ void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label
 // Null, with ENOMEM, if there is no room.
 void *keymoat_new_block(struct range *range, size_t size, size_t alignment, keymoat_label label);
 size_t keymoat_block_size(const struct range *range, const void *block);
-void keymoat_return_block(const struct range *range, void *block, size_t size, keymoat_label label);
+keymoat_label keymoat_block_label(const struct range *range, const void *block);
+void keymoat_return_block(const struct range *range, void *block, size_t size);
 
 #pragma GCC visibility pop

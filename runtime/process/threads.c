@@ -138,17 +138,20 @@ struct creation {
 };
 
 // It inherits the domains that its creator has begun, too, and must give those up.
-static void *start_with_domains(void *block) {
+static struct creation start_afresh(void *block) {
   const struct creation new = *(struct creation *)block;
   free(block);
   keymoat_join_domains();
+  return new;
+}
+
+static void *start_with_domains(void *block) {
+  const struct creation new = start_afresh(block);
   return new.function(new.argument);
 }
 
 static int start_c11_with_domains(void *block) {
-  const struct creation new = *(struct creation *)block;
-  free(block);
-  keymoat_join_domains();
+  const struct creation new = start_afresh(block);
   return new.c11_function(new.argument);
 }
 

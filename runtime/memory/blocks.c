@@ -35,15 +35,14 @@ static size_t size_of(size_t class) {
   return (class - STEPS * (doublings + 1)) * (EVEN_CLASSES * QUANTUM / STEPS) << doublings;
 }
 
-// All the blocks that start in one page have one size.
-static uint8_t *class_at(const struct range *range, const char *block) {
-  return &range->page_classes[(size_t)(block - range->start) / PAGE];
+static struct page_note *note_for(const struct range *range, const char *block) {
+  return &range->page_notes[(size_t)(block - range->start) / PAGE];
 }
 
-// Null for all but the process's first few arenas.
+// Null for all but the process's first few labels.
 static struct block_cache **place_of_cache(const struct range *range, keymoat_label label) {
-  const unsigned number = range->numbers[number_of(label)] - 1U;
-  return number < CACHED_ARENAS ? &keymoat_thread.block_caches[number] : NULL;
+  const unsigned number = number_of(label);
+  return number < CACHED_LABELS ? &keymoat_thread.block_caches[number][range->number] : NULL;
 }
 
 static struct block_cache *cache_of(const struct range *range, keymoat_label label) {
@@ -73,21 +72,25 @@ __attribute__((noinline)) void *keymoat_new_block(struct range *range, size_t si
     block = keymoat_je_mallocx(size < QUANTUM ? QUANTUM : size,
                                arena->flags | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)));
   if (block)
-    *class_at(range, block) = class_of(keymoat_je_sallocx(block, 0));
+    *note_for(range, block) =
+        (struct page_note){class_of(keymoat_je_sallocx(block, 0)), number_of(label)};
   else
     errno = ENOMEM;
   return block;
 }
 
 size_t keymoat_block_size(const struct range *range, const void *block) {
-  const unsigned class = *class_at(range, block);
+  const unsigned class = note_for(range, block)->class;
   return class ? size_of(class) : keymoat_je_sallocx(block, 0);
 }
 
-void keymoat_return_block(const struct range *range, void *block, size_t size,
-                          keymoat_label label) {
-  const unsigned class = *class_at(range, block);
-  struct block_cache *cache = cache_of(range, label);
+keymoat_label keymoat_block_label(const struct range *range, const void *block) {
+  return label_with(note_for(range, block)->label);
+}
+
+void keymoat_return_block(const struct range *range, void *block, size_t size) {
+  const unsigned class = note_for(range, block)->class;
+  struct block_cache *cache = cache_of(range, keymoat_block_label(range, block));
   struct bin *bin = cache && class ? &cache->bins[class] : NULL;
   if (bin && bin->count < MOST_CACHED && bin->count * size < BYTES_IN_A_BIN) {
     bin->offsets[bin->count++] = ((char *)block - range->start) / QUANTUM;
@@ -99,9 +102,10 @@ void keymoat_return_block(const struct range *range, void *block, size_t size,
 }
 
 void keymoat_drop_block_caches(void) {
-  for (unsigned number = 0; number < CACHED_ARENAS; number++) {
-    struct block_cache *cache = keymoat_thread.block_caches[number];
-    keymoat_thread.block_caches[number] = NULL;
+  for (unsigned number = 0; number < CACHED_LABELS * RANGES; number++) {
+    struct block_cache **place = &keymoat_thread.block_caches[number / RANGES][number % RANGES];
+    struct block_cache *cache = *place;
+    *place = NULL;
     for (unsigned class = 0; cache && class < CLASSES; class ++)
       while (cache->bins[class].count)
         keymoat_je_dallocx(take(cache->range, &cache->bins[class]), MALLOCX_TCACHE_NONE);

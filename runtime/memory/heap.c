@@ -13,7 +13,7 @@
 
 _Thread_local keymoat_label __keymoat_new_label;
 
-static struct range heap;
+static struct range heap = {.number = HEAP_RANGE};
 static pthread_once_t heap_once = PTHREAD_ONCE_INIT;
 
 static bool prepare(char *extent, size_t size, keymoat_label label) {
@@ -59,13 +59,13 @@ size_t keymoat_heap_size(const void *block) { return keymoat_block_size(&heap, b
 HOT static uint32_t wipe_and_free(void *block) {
   const size_t size = keymoat_heap_size(block);
   explicit_bzero(block, size);
-  keymoat_return_block(&heap, block, size, keymoat_label_at(block));
+  keymoat_return_block(&heap, block, size);
   return 0;
 }
 
 void keymoat_heap_free(void *block) {
   if (block)
-    __keymoat_enter(wipe_and_free, block, keymoat_label_at(block));
+    __keymoat_enter(wipe_and_free, block, keymoat_block_label(&heap, block));
 }
 
 struct copy {

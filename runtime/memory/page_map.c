@@ -5,14 +5,14 @@
 
 #include <sys/mman.h>
 
-enum { PAGE_BITS = 12, LEAF_BITS = 20, ADDRESS_BITS = 47 };
-enum { LEAF_PAGES = 1 << LEAF_BITS, LEAVES = 1 << (ADDRESS_BITS - PAGE_BITS - LEAF_BITS) };
+enum { LEAF_PAGES = ((size_t)1 << LEAF_SHIFT) / PAGE };
 
-static _Atomic(uint8_t) *_Atomic leaves[LEAVES] LARGE;
+__attribute__((used)) _Atomic(uint8_t) *_Atomic keymoat_leaves[LEAVES] LARGE;
 
 static unsigned entry_at(uintptr_t address) {
   const uintptr_t page = address / PAGE;
-  const _Atomic(uint8_t) *leaf = page / LEAF_PAGES < LEAVES ? leaves[page / LEAF_PAGES] : NULL;
+  const _Atomic(uint8_t) *leaf =
+      page / LEAF_PAGES < LEAVES ? keymoat_leaves[page / LEAF_PAGES] : NULL;
   return leaf ? leaf[page % LEAF_PAGES] : 0;
 }
 
@@ -23,41 +23,24 @@ keymoat_label keymoat_label_at(const void *address) {
   return entry ? label_with(entry - 1) : 0;
 }
 
-// A pointer may lie just past its buffer.
-static inline unsigned entry_for(const void *pointer) {
-  const uintptr_t address = (uintptr_t)pointer;
-  const unsigned entry = entry_at(address);
-  return __builtin_expect(address % PAGE == 0, 0) && !entry ? entry_at(address - 1) : entry;
-}
-
-HOT KEYMOAT_QUESTION int __keymoat_is_protected(const void *address) {
-  return (int)entry_for(address);
-}
-
-HOT __attribute__((noinline)) static KEYMOAT_QUESTION keymoat_label join(keymoat_label label,
-                                                                         keymoat_label other) {
+// For questions.S.
+HOT KEYMOAT_QUESTION keymoat_label keymoat_join_quietly(keymoat_label label, keymoat_label other) {
   return keymoat_join_labels(label, other);
-}
-
-HOT KEYMOAT_QUESTION keymoat_label __keymoat_widen(keymoat_label label, const void *witness) {
-  const unsigned entry = entry_for(witness);
-  const keymoat_label found = entry ? label_with(entry - 1) : 0;
-  return !found || !label || found == label ? found | label : join(label, found);
 }
 
 static bool add_leaf(size_t number) {
   void *leaf = mmap(NULL, LEAF_PAGES, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (leaf != MAP_FAILED)
-    leaves[number] = leaf;
+    keymoat_leaves[number] = leaf;
   return leaf != MAP_FAILED;
 }
 
 bool keymoat_map_pages(const char *start, const char *end, keymoat_label label) {
   for (uintptr_t page = (uintptr_t)start / PAGE; page < (uintptr_t)end / PAGE; page++) {
     const size_t leaf = page / LEAF_PAGES;
-    if (leaf >= LEAVES || (!leaves[leaf] && !add_leaf(leaf)))
+    if (leaf >= LEAVES || (!keymoat_leaves[leaf] && !add_leaf(leaf)))
       return false;
-    atomic_store_explicit(&leaves[leaf][page % LEAF_PAGES], number_of(label) + 1,
+    atomic_store_explicit(&keymoat_leaves[leaf][page % LEAF_PAGES], number_of(label) + 1,
                           memory_order_release);
   }
   return true;
@@ -66,9 +49,9 @@ bool keymoat_map_pages(const char *start, const char *end, keymoat_label label) 
 // Most of a large range was never used, and a write would make its part of the map resident.
 void keymoat_forget_pages(const char *start, const char *end) {
   for (uintptr_t page = (uintptr_t)start / PAGE; page < (uintptr_t)end / PAGE; page++) {
-    if (page / LEAF_PAGES >= LEAVES || !leaves[page / LEAF_PAGES])
+    if (page / LEAF_PAGES >= LEAVES || !keymoat_leaves[page / LEAF_PAGES])
       page |= LEAF_PAGES - 1;
     else if (entry_at(page * PAGE))
-      leaves[page / LEAF_PAGES][page % LEAF_PAGES] = 0;
+      keymoat_leaves[page / LEAF_PAGES][page % LEAF_PAGES] = 0;
   }
 }

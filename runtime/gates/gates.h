@@ -1,0 +1,94 @@
+// Going in and out of gates, and the stacks that they run on.
+#pragma once
+
+#include "base.h"
+#include "memory/memory.h"
+
+#pragma GCC visibility push(hidden)
+
+// counts.c
+
+void keymoat_start_counting(void);
+// For a gate, and for the way back from a reverse gate.
+void keymoat_count_gate(label_set opened);
+
+// stacks.c
+
+// The protected memory that goes with one label and one ordinary stack: a thread's, or a
+// coroutine's. Those of label 0 are the base of the others. One of them is current, and stays so
+// after its gate has ended.
+struct stacks {
+  struct keymoat_stacks tops;
+  char *bottom; // The protected stack's lowest address.
+  size_t size;
+  char *first_gate; // Where the outermost gate is, on the ordinary stack.
+  keymoat_label label;
+  label_set opens;
+  uint32_t other_bits; // Those of PKRU that do not close what it opens.
+  bool stays_open;     // The reverse gate does nothing.
+  char *locals_start;  // Their upper end, and that of the mapping but for a guard.
+  size_t most_locals;
+  char *locals_ready; // Protected locals may go down to here without a system call.
+  struct stacks *base;
+  // Only in the base.
+  struct stacks *current, *by_label;
+  char *first_local; // Where the outermost function with a protected local is.
+};
+static_assert(offsetof(struct stacks, tops.protected_top) == STACKS_PROTECTED_TOP, "see layout.h");
+static_assert(offsetof(struct stacks, tops.ordinary_top) == STACKS_ORDINARY_TOP, "see layout.h");
+static_assert(offsetof(struct stacks, bottom) == STACKS_BOTTOM, "see layout.h");
+static_assert(offsetof(struct stacks, size) == STACKS_SIZE, "see layout.h");
+static_assert(offsetof(struct stacks, first_gate) == STACKS_FIRST_GATE, "see layout.h");
+static_assert(offsetof(struct stacks, label) == STACKS_LABEL, "see layout.h");
+static_assert(offsetof(struct stacks, opens) == STACKS_OPENS, "see layout.h");
+static_assert(offsetof(struct stacks, other_bits) == STACKS_OTHER_BITS, "see layout.h");
+static_assert(offsetof(struct stacks, stays_open) == STACKS_STAYS_OPEN, "see layout.h");
+
+// The gate takes its long way for a thread's first time and for a change of label; and always once
+// a label lacks a key, or there are coroutines.
+extern atomic_bool keymoat_enters_slowly;
+uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label);
+// Those that go with the caller's ordinary stack.
+struct stacks *keymoat_current_stacks(void);
+// Those of `label` that have the same base as `other`.
+struct stacks *keymoat_stacks_of(struct stacks *other, keymoat_label label);
+void keymoat_make_current(struct stacks *stacks);
+void keymoat_unmap_stacks(struct stacks *base);
+// Takes back what a jump up the ordinary stack abandons.
+void keymoat_abandon_frames(const char *from, const char *to);
+
+// locals.c
+
+// Lets this thread have `size` bytes of secret locals with no system call.
+void keymoat_prepare_locals(size_t size, keymoat_label label);
+// Gives back the addresses that this thread has reserved beyond `room` for each label.
+void keymoat_trim_locals(size_t room);
+
+// coroutines.c
+
+// The base of those of the coroutine whose stack `address` is on, or else of the thread's own.
+struct stacks *keymoat_stacks_at(const void *address);
+
+// outside.c: runs `body` with the key closed, on an ordinary copy of `block`, which it may change.
+void keymoat_run_closed(keymoat_body *body, void *block, size_t size);
+
+// calls.c: what calls.S calls. Each returns the callee's result.
+
+struct call;
+uint64_t keymoat_enter_for(struct call *call);
+uint64_t keymoat_stay_open_for(struct call *call);
+uint64_t keymoat_leave_for(const struct call *call);
+
+// gates.S and frames.S
+
+uint32_t keymoat_switch_stacks(keymoat_body *body, void *block, struct stacks *stacks);
+// PKRU = PKRU & kept | added.
+void keymoat_change_rights(uint32_t kept, uint32_t added);
+void keymoat_signal_entry(int number, siginfo_t *details, void *context);
+_Noreturn void keymoat_return_from_signal(ucontext_t *context);
+void keymoat_call_on_stack(keymoat_body *body, void *block, char *top);
+// Returns a negated errno on failure. It is no cancellation point, and no replacement sees it.
+long keymoat_system_call(long number, long first, long second, long third, long fourth, long fifth,
+                         long sixth);
+
+#pragma GCC visibility pop
