@@ -8,6 +8,7 @@
 #include "llvm/Object/IRObjectFile.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace llvm;
@@ -70,7 +71,9 @@ Error writeModule(const Module &M, StringRef Path) {
 Error writeFile(StringRef Path, function_ref<void(raw_ostream &)> Write) {
   // A build may probe its compiler with `-o /dev/null`, which must not be renamed over.
   const bool InPlace = sys::fs::exists(Path) && !sys::fs::is_regular_file(Path);
-  const std::string Draft = InPlace ? Path.str() : (Path + ".part").str();
+  // A careless parallel build makes one object twice at once.
+  const std::string Draft =
+      InPlace ? Path.str() : (Path + ".part" + Twine(sys::Process::getProcessId())).str();
   std::error_code Failure;
   raw_fd_ostream Out(Draft, Failure);
   if (!Failure) {
