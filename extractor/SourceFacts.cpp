@@ -30,12 +30,22 @@ public:
     describeFields(*Struct, Name, 0);
   }
 
+  void describeOrigin(const DIFile *File) {
+    if (!File || !Origins.insert(File).second)
+      return;
+    const auto Checksum = File->getChecksum();
+    const bool IsKnown = Checksum && Checksum->Kind == DIFile::CSK_MD5;
+    Out.add(schema::SourceOrigin{File->getFilename(), File->getDirectory(),
+                                 IsKnown ? Checksum->Value : ""});
+  }
+
   void describeVariable(const GlobalVariable &G) {
     SmallVector<DIGlobalVariableExpression *> Entries;
     G.getDebugInfo(Entries);
     if (Entries.empty())
       return describePlace(G, G.getName(), "", 0);
     const DIGlobalVariable &Variable = *Entries.front()->getVariable();
+    describeOrigin(Variable.getFile());
     const StringRef Name = Variable.getName().empty() ? "(string)" : Variable.getName();
     describePlace(G, Name, Variable.getFilename(), Variable.getLine());
     describeVariable(Variable, Out.operand(G, G), true);
@@ -162,6 +172,7 @@ private:
 
   Facts &Out;
   StringSet<> Structs;
+  DenseSet<const DIFile *> Origins;
 };
 
 } // namespace
@@ -172,6 +183,10 @@ void describeSource(const Module &M, Facts &Out) {
   Finder.processModule(M);
   for (const DIType *T : Finder.types())
     Source.describeType(*T);
+  for (const DIScope *Scope : Finder.scopes())
+    Source.describeOrigin(Scope->getFile());
+  for (const DISubprogram *Each : Finder.subprograms())
+    Source.describeOrigin(Each->getFile());
   for (const GlobalVariable &G : M.globals())
     Source.describeVariable(G);
   for (const Function &F : M)
