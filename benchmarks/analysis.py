@@ -21,9 +21,9 @@ from resource import RUSAGE_CHILDREN, getrusage
 from keymoat import analysis, layout
 from keymoat.errors import exit_status
 from keymoat.files import locked, scratch
-from keymoat.recipe import read_recipe
 from keymoat.request import Request
-from keymoat.target import Target
+from keymoat.targets.recipe import read_recipe
+from keymoat.targets.target import Target
 from reports import OUT, show, write_table
 
 sys.path.insert(0, str(layout.ROOT / "tests"))
@@ -43,7 +43,7 @@ def analyze_units(units: list[analysis.Unit], request: Request, engine: str, to:
 
 def analyze_source(source: Path, engine: str, to: Path) -> None:
     flags = [f"--cflags=-I'{layout.ROOT / 'tests/support'}'", f"--engine={engine}", f"-o{to}"]
-    command = [layout.COMMANDS / "keymoat", "analyze", source, *flags]
+    command = [layout.commands() / "keymoat", "analyze", source, *flags]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
 
 

@@ -20,9 +20,9 @@ from matplotlib.figure import Figure
 from cases import CASES, Case
 from keymoat.errors import exit_status, fail
 from keymoat.files import locked
-from keymoat.recipe import read_recipe
 from keymoat.request import Request
-from keymoat.target import Target
+from keymoat.targets.recipe import read_recipe
+from keymoat.targets.target import Target
 from reports import HAS_KEYS, OUT, REPORTS, show, write_table
 from subjects import Setting, code_size
 from ungated import build_ungated

@@ -11,8 +11,8 @@ from keymoat import layout
 from keymoat.errors import run_tool
 from keymoat.files import digest, remove, scratch
 from keymoat.relations import read_derived
-from keymoat.steps import Steps
-from keymoat.target import Target
+from keymoat.targets.steps import Steps
+from keymoat.targets.target import Target
 
 _SHIM = Path(__file__).with_suffix(".c")
 _WRAPPED = ("__keymoat_enter", "pkey_alloc", "pkey_mprotect")

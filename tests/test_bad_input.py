@@ -85,6 +85,7 @@ def test_a_tag_in_code_that_never_runs_is_not_enough(tmp_path):
         ('[[cryptotag]]\nfield = "x"', "1: error: 'field' needs a 'struct'"),
         ("version = 2\n" + TAGS, "1: error: this file is in format 2"),
         ("", "1: error: this file holds no tags"),
+        (TAGS.replace("\n", "\r"), "1: error: this line ends in a bare CR"),
         (TAGS.encode("utf-16"), "1: error: this is not UTF-8 text"),
         pytest.param("a = " + "[" * 5000, " error: its lists or tables are nested", id="deep"),
         pytest.param("#" * 2**21, " error: this file is larger than 1 MiB", id="large"),
@@ -112,6 +113,7 @@ def test_tag_and_rule_files_as_editors_save_them(tmp_path, content):
     ("rules", "cause"),
     [
         ('no_effect("a"', "syntax error"),
+        ('// one\rno_effect("a").', "this line ends in a bare CR"),
         ('no_effect("a") :- .', "syntax error"),
         ('no_efect("a").', "relation 'no_efect' is not declared"),
         ('no_effect("a", 1).', "'no_effect' takes 1 values, not 2"),
@@ -184,6 +186,7 @@ def test_an_instruction_that_c_does_not_have(tmp_path):
         ([KEYMOAT_CC, "main.c", "--keymoat-tags=gone"], "gone: error: No such file"),
         ([KEYMOAT_CC, "main.c", "--keymoat-tag=t.toml"], "unknown flag '--keymoat-tag=t.toml'"),
         ([KEYMOAT_CC, "main.c", "-fsanitize=address"], "cannot instrument for -fsanitize=address"),
+        ([KEYMOAT_CC, "main.c", "--keymoat-time-limit=1h"], "needs a whole number from 1 to"),
         ([KEYMOAT_CC, "main.c", "-r"], "a partial link (-r)"),
         ([KEYMOAT_CC, "main.c", "-static", "--keymoat-tags=t.toml"], "linked with -static"),
     ],

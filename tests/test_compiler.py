@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support.machines import Native
-from support.tools import KEYMOAT_CC, PLAIN_CC, ROOT, TESTS, refusal, relation, run
+from support.tools import KEYMOAT_CC, PLAIN_CC, ROOT, TESTS, on_path, refusal, relation, run
 
 # The example project reads its key through a forged pointer if it is given an argument.
 BLOCKED = 139
@@ -26,10 +26,6 @@ def assert_hardened(program):
     assert RUNNER.run([program, "snoop"], program.parent).returncode == BLOCKED
 
 
-def with_compiler_on_path():
-    return os.environ | {"PATH": f"{KEYMOAT_CC.parent}:{os.environ['PATH']}"}
-
-
 def test_the_example_project_leaks_when_plain(project):
     run("make", f"CC={PLAIN_CC}", cwd=project, env={**os.environ, "CPATH": str(INCLUDE)})
     assert RUNNER.run([project / "seal", "snoop"], project).returncode == 0
@@ -38,7 +34,7 @@ def test_the_example_project_leaks_when_plain(project):
 @pytest.mark.parametrize("archiver", ["ar", "llvm-ar-19"])
 def test_make_with_an_archive_that_holds_assembly(project, archiver):
     flags = ["CC=keymoat-cc", f"AR={archiver}", "LDFLAGS=--keymoat-rules=invert.dl"]
-    done = run("make", *flags, cwd=project, env=with_compiler_on_path())
+    done = run("make", *flags, cwd=project, env=on_path())
     assert done.stderr == ""
     assert_hardened(project / "seal")
     names = {row["name"] for row in relation(project / "seal.keymoat", "secret_buffers")}

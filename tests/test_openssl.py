@@ -8,8 +8,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from support import leaks, tls
+from support.browser import go_to, report_of
 from support.engines import assert_engines_agree, needs_souffle
 from support.machines import Native, has_protection_keys
 from support.tools import KEYMOAT, PLAIN_CC, ROOT, TESTS, relation, run
@@ -43,6 +45,16 @@ def test_no_parser_of_libssl_touches_protected_memory(out):
     files = {row["file"] for row in relation(out, "crypto_operations")}
     assert "ssl/tls13_enc.c" in files
     assert not files & {"ssl/statem/extensions_srvr.c", "ssl/statem/extensions_cust.c"}
+
+
+def test_its_report_shows_a_page_at_a_time(out):
+    with report_of(out) as page:
+        go_to(page, "Gates")
+        expect(page.locator("tbody tr")).to_have_count(200)
+        page.get_by_label("Search").fill("ssl_session_st.master_key")
+        page.locator("summary").first.click()
+        page.locator(".chain li a").last.click()
+        expect(page.locator(".chosen")).to_contain_text("master_key")
 
 
 @needs_souffle

@@ -9,15 +9,14 @@ from pathlib import Path
 
 from . import layout
 from .engine import Engine
-from .errors import KeymoatError, fail, run_tool, say
+from .errors import KeymoatError, fail, run_tool
 from .files import locked, remove, scratch
+from .listings import write_listings
 from .relations import read_derived, write_audit
 from .request import Request
-from .trails import Trails
-
-# The version of everything in a results folder. It stands in `facts/format` and `summary.json`.
-FORMAT = 1
-_FOLDERS = ("facts", "derived", "relations", "bitcode")
+from .results import FOLDERS, FORMAT, REPORT, SUMMARY, Results, made_by_keymoat
+from .review.trails import Trails
+from .terminal import say
 
 
 @dataclass(frozen=True)
@@ -25,31 +24,6 @@ class Unit:
     name: str
     is_library: bool
     bitcode: Path
-
-
-@dataclass(frozen=True)
-class Results:
-    directory: Path
-
-    @property
-    def bitcode(self) -> list[Path]:
-        """The rewritten units, in order."""
-        return sorted((self.directory / "bitcode").iterdir(), key=lambda path: int(path.stem))
-
-    def describe(self) -> str:
-        summary = json.loads((self.directory / "summary.json").read_text(encoding="utf-8"))
-        return (
-            "{secret_buffers} secret buffers; {gated_functions} of {functions} functions have "
-            "gates, and {replicated_functions} are replicated\n"
-            "{crypto_operations} of {memory_operations} memory operations touch protected memory, "
-            "and {exposed_operations} can run with the key open\n"
-            "extract {seconds[extract]:.2f} s, analyze {seconds[analyze]:.2f} s, "
-            "instrument {seconds[instrument]:.2f} s\n"
-        ).format(**summary) + f"relations are in {self.directory / 'relations'}"
-
-
-def holds_results(directory: Path) -> bool:
-    return (directory / "facts" / "format").is_file()
 
 
 def _messages(derived: Path) -> tuple[list[str], list[str]]:
@@ -67,8 +41,8 @@ def _messages(derived: Path) -> tuple[list[str], list[str]]:
 
 
 def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[str], list[str]]:
-    facts, derived, relations, bitcode = (draft / name for name in _FOLDERS)
-    for folder in facts, derived, relations, bitcode:
+    facts, derived, relations, listings, bitcode = folders = [draft / name for name in FOLDERS]
+    for folder in folders:
         folder.mkdir()
     engine = Engine(request.engine, request.rules, draft, request.analysis)
     seconds: dict[str, float] = {}
@@ -86,7 +60,7 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
         request.write_facts(facts)
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):
-        engine.run(facts, derived)
+        engine.run(facts, derived, request.budget)
     errors, warnings = _messages(derived)
     with stage("instrument"):
         if errors:
@@ -99,31 +73,45 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
             )
 
     write_audit(derived, relations)
+    write_listings(facts, derived, listings)
     figures = {name: int(value) for name, value in read_derived(derived, "figure")}
     figures["replicated_functions"] = len({tuple(r[:3]) for r in read_derived(derived, "clones")})
     figures |= {"errors": len(errors), "warnings": len(warnings)}
     summary = {"format": FORMAT, **dict(sorted(figures.items())), "seconds": seconds}
-    (draft / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    (draft / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     return errors, warnings
+
+
+def _publish(draft: Path, directory: Path) -> None:
+    """The summary goes first and comes last, so only a complete folder has one."""
+    for name in SUMMARY, REPORT, *reversed(FOLDERS):
+        if (directory / name).exists():
+            (directory / name).rename(draft / f"old {name}")
+    for name in *FOLDERS, SUMMARY:
+        (draft / name).rename(directory / name)
+
+
+@contextmanager
+def claimed(directory: Path) -> Iterator[None]:
+    """Locks a folder for results. If that is new and gets none, it is removed again."""
+    is_new = not directory.exists()
+    with locked(directory):
+        try:
+            for name in *FOLDERS, SUMMARY, REPORT:
+                if (directory / name).exists() and not made_by_keymoat(directory):
+                    cause = "keymoat did not write this, and will not replace it"
+                    raise fail(cause, directory / name)
+            yield
+        finally:
+            if is_new and not made_by_keymoat(directory):
+                remove(directory)
 
 
 def analyze(units: Sequence[Unit], request: Request, directory: Path) -> Results:
     """Fills `directory`. Errors in the program still leave its relations there, to be read."""
-    for name in _FOLDERS:
-        if (directory / name).exists() and not holds_results(directory):
-            raise fail("keymoat did not write this, and will not replace it", directory / name)
-    is_new = not directory.exists()
-    try:
-        with locked(directory), scratch(directory) as draft:
-            errors, warnings = _derive(units, request, draft)
-            # The summary goes first and comes last, so only a complete folder has one.
-            remove(directory / "summary.json")
-            for name in *_FOLDERS, "summary.json":
-                remove(directory / name)
-                (draft / name).rename(directory / name)
-    finally:
-        if is_new and directory.is_dir() and not holds_results(directory):
-            remove(directory)
+    with claimed(directory), scratch(directory) as draft:
+        errors, warnings = _derive(units, request, draft)
+        _publish(draft, directory)
     for warning in warnings:
         say(warning)
     if errors:

@@ -11,9 +11,10 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
-from . import jobs
-from .errors import exit_status, say
+from . import __version__, jobs, layout
+from .errors import exit_status
 from .files import scratch
+from .terminal import say
 
 # While a recipe builds, links are plain, and are recorded in the folder that this names.
 RECORD_VARIABLE = "KEYMOAT_RECORD"
@@ -33,10 +34,10 @@ def _is_probe(arguments: Sequence[str]) -> bool:
     )
 
 
-def run_jobs(planned: Sequence[list[str]]) -> bool:
+def run_jobs(planned: Sequence[list[str]], temporary: Path) -> bool:
     """Runs jobs that are not links, and says whether all of them succeeded."""
     for job in planned:
-        commands = jobs.as_bitcode(job) if jobs.compiles_c(job) else [job]
+        commands = jobs.as_bitcode(job, temporary) if jobs.compiles_c(job) else [job]
         if any(subprocess.run(command, check=False).returncode for command in commands):
             if "-o" in job and Path(jobs.output_of(job)).is_file():
                 Path(jobs.output_of(job)).unlink()
@@ -44,9 +45,25 @@ def run_jobs(planned: Sequence[list[str]]) -> bool:
     return True
 
 
+def _answer(question: str) -> None:
+    """Clang's answer comes first, because build systems know a compiler by it."""
+    from .request import FLAGS  # noqa: PLC0415 (a compilation need not pay for loading this)
+
+    subprocess.run([layout.CLANG, question], check=False)
+    lines = [f"keymoat-cc {__version__}"]
+    if question == "--help":
+        lines = ["", *lines, "A link hardens the program, and takes these flags too:"]
+        lines += [f"  --keymoat-{flag:25} {meaning}" for flag, meaning in FLAGS.items()]
+        lines += ["", "Example:", "  make CC=keymoat-cc LDFLAGS=--keymoat-tags=tags.toml"]
+    print(*lines, sep="\n")
+
+
 def _drive(command_line: Sequence[str]) -> None:
     flags = [word for word in command_line if word.startswith("--keymoat-")]
     arguments = [word for word in command_line if word not in flags]
+    if arguments in (["--help"], ["--version"]):
+        _answer(arguments[0])
+        return
     if "-E" in arguments or "-###" in arguments or _is_probe(arguments):
         _become_clang(arguments)
 
@@ -57,7 +74,7 @@ def _drive(command_line: Sequence[str]) -> None:
         planned = jobs.plan_jobs(arguments, temporary)
         if "-v" in arguments and planned:
             say("\n".join(" " + shlex.join(job) for job in planned))
-        if not run_jobs([job for job in planned if not jobs.is_link(job)]):
+        if not run_jobs([job for job in planned if not jobs.is_link(job)], temporary):
             raise SystemExit(1)
         for job in filter(jobs.is_link, planned):
             from . import link  # noqa: PLC0415 (a compilation need not pay for loading this)
@@ -70,5 +87,9 @@ def _drive(command_line: Sequence[str]) -> None:
         _become_clang(arguments)
 
 
-if __name__ == "__main__":
+def main() -> None:
     sys.exit(exit_status(lambda: _drive(sys.argv[1:])))
+
+
+if __name__ == "__main__":
+    main()

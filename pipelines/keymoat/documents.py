@@ -1,4 +1,4 @@
-"""The TOML files that users write: tag files and recipes."""
+"""The files that users write. Tag files, recipes and allow-lists are TOML."""
 
 import re
 import tomllib
@@ -73,17 +73,31 @@ class Table:
         return [Table(each, self.path, self.lines, starts[at]) for at, each in enumerate(values)]
 
 
-def read_document(path: Path) -> Table:
+def read_text(path: Path, most_bytes: int) -> str:
     with path.open("rb") as file:
-        content = file.read(MOST_BYTES + 1)
-    if len(content) > MOST_BYTES:
-        raise fail("this file is larger than 1 MiB", path)
+        content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
+        raise fail(f"this file is larger than {most_bytes >> 20} MiB", path)
     try:
-        text = content.decode("utf-8-sig")
-        document = Table(tomllib.loads(text), path, text.split("\n"))
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise fail("this is not UTF-8 text; save it as UTF-8", f"{path}:{line}") from None
+
+
+def read_typed_text(path: Path, most_bytes: int) -> str:
+    """Where a line ends in a bare carriage return, its comment would swallow the next ones."""
+    text = read_text(path, most_bytes)
+    if found := re.search(r"\r(?!\n)", text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise fail("this line ends in a bare CR; save the file with LF or CRLF", f"{path}:{line}")
+    return text
+
+
+def read_document(path: Path) -> Table:
+    text = read_typed_text(path, MOST_BYTES)
+    try:
+        document = Table(tomllib.loads(text), path, text.split("\n"))
     except RecursionError:
         raise fail("its lists or tables are nested too deeply", path) from None
     except ValueError as error:

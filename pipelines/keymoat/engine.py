@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import layout
-from .errors import KeymoatError, exit_status, fail, run_tool, say
+from .budget import Budget
+from .documents import read_typed_text
+from .errors import KeymoatError, exit_status, fail, run_tool
 from .files import digest, locked, scratch
+from .terminal import say
 
 MOST_RULE_BYTES = 16 << 20
 
@@ -30,37 +33,53 @@ def stock_files(analysis: str) -> list[Path]:
     return _core_files(analysis) + _stock_rules()
 
 
-def _compile(program: Path, *, optimised: bool) -> Path:
-    """The engine for a translated program. Facts are no part of it, so they never cause a build."""
+def _name_of(program: Path) -> str:
+    """Facts are no part of an engine, so they never cause a build."""
     crate = layout.ENGINE_CRATE
-    library = sorted(crate.glob("src/*.rs"))
-    engine = layout.ENGINES / digest(program, crate / "Cargo.lock", crate / "Cargo.toml", *library)
-    if engine.exists():
-        return engine
-    with locked(layout.ENGINES):
+    return digest(
+        program, crate / "Cargo.lock", crate / "Cargo.toml", *sorted(crate.glob("src/*.rs"))
+    )
+
+
+def _compile(program: Path, *, optimised: bool) -> Path:
+    name, cache = _name_of(program), layout.cache()
+    engine = cache / "engines" / name
+    if found := next(filter(Path.exists, [layout.STOCK_ENGINES / name, engine]), None):
+        return found
+    if not shutil.which("cargo"):
+        advice = "install Rust (`keymoat doctor` says how), state facts only, or use Soufflé"
+        raise fail(f"these rules must be compiled, and there is no 'cargo' on PATH\n  {advice}")
+    with locked(engine.parent):
         if not engine.exists():
             what = "the analysis, which takes a few minutes" if optimised else "your rules"
             say(f"keymoat: compiling {what}")
-            source = shutil.copy(program, layout.ENGINES / "program.rs")
+            source = shutil.copy(program, engine.with_name("program.rs"))
             build = ["cargo", "rustc", "--quiet", "--locked", "--release", "--features=solve"]
-            build += ["--bin=solve", f"--target-dir={layout.CARGO_TARGET}"]
+            build += ["--bin=solve", f"--target-dir={cache / 'cargo'}"]
             build += [] if optimised else ["--", "-Copt-level=0"]
-            run_tool(build, crate, {**os.environ, "KEYMOAT_PROGRAM": str(source)})
+            run_tool(build, layout.ENGINE_CRATE, {**os.environ, "KEYMOAT_PROGRAM": str(source)})
             draft = engine.with_suffix(".part")
-            shutil.copy(layout.CARGO_TARGET / "release" / "solve", draft)
+            shutil.copy(cache / "cargo" / "release" / "solve", draft)
             draft.rename(engine)
     return engine
 
 
-def _embedded_programs(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:
-    """What to run, in order. Only the core is optimised, and no rules file changes it."""
+def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:
+    """What to compile and run, in order. The last is the core, which no rules file changes."""
     run_tool([layout.TRANSLATE, temporary, *core, "--", *more])
-    extension = temporary / "extension.rs"
-    first = [_compile(extension, optimised=False)] if extension.exists() else []
-    return [*first, _compile(temporary / "stock.rs", optimised=True)]
+    return [*filter(Path.exists, [temporary / "extension.rs"]), temporary / "stock.rs"]
 
 
-def _run_souffle(files: Sequence[Path], facts: Path, derived: Path, temporary: Path) -> None:
+def has_stock_engine(analysis: str) -> bool:
+    with scratch() as temporary:
+        names = map(_name_of, _translate(_core_files(analysis), _stock_rules(), temporary))
+        folders = layout.STOCK_ENGINES, layout.cache() / "engines"
+        return all(any((folder / name).exists() for folder in folders) for name in names)
+
+
+def _run_souffle(
+    files: Sequence[Path], facts: Path, derived: Path, temporary: Path, budget: Budget
+) -> None:
     if not shutil.which("souffle"):
         raise fail("'souffle' is not on PATH; install Soufflé, or use the embedded engine")
     # Numbered copies, because Soufflé reads no byte order mark and reports only base names.
@@ -71,7 +90,7 @@ def _run_souffle(files: Sequence[Path], facts: Path, derived: Path, temporary: P
     (temporary / "program.dl").write_text(includes, encoding="utf-8")
     command = ["souffle", "--no-preprocessor", "--no-warn", "-PRamSIPS:delta-max-bound"]
     try:
-        run_tool([*command, "-F", facts, "-D", derived, "program.dl"], temporary)
+        budget.run([[*command, "-F", facts, "-D", derived, "program.dl"]], temporary)
     except KeymoatError as error:
         if found := re.search(r"Error: (.*) in file (\d+)\.dl at line (\d+)", str(error)):
             raise fail(found[1], f"{files[int(found[2])]}:{found[3]}") from None
@@ -85,26 +104,28 @@ class Engine:
         self, name: str, user_rules: Sequence[Path], temporary: Path, analysis: str = "whole"
     ) -> None:
         for path in user_rules:
-            if path.stat().st_size > MOST_RULE_BYTES:
-                raise fail("this rules file is larger than 16 MiB", path)
+            read_typed_text(path, MOST_RULE_BYTES)
         core, stock = _core_files(analysis), stock_files(analysis)
         more = _stock_rules() + [path for path in user_rules if path.resolve() not in stock]
         self._files = core + more
         self._temporary = temporary
-        self._programs = _embedded_programs(core, more, temporary) if name == "embedded" else []
+        sources = _translate(core, more, temporary) if name == "embedded" else []
+        self.programs = [_compile(each, optimised=each == sources[-1]) for each in sources]
 
-    def run(self, facts: Path, derived: Path) -> None:
-        for program in self._programs:
-            run_tool([program, self._temporary / "tables", facts, derived])
-        if not self._programs:
-            _run_souffle(self._files, facts, derived, self._temporary)
+    def run(self, facts: Path, derived: Path, budget: Budget) -> None:
+        budget.run([[each, self._temporary / "tables", facts, derived] for each in self.programs])
+        if not self.programs:
+            _run_souffle(self._files, facts, derived, self._temporary, budget)
 
 
-def _build_stock_engines() -> None:
+def stock_engines() -> set[Path]:
+    """Compiles those that are missing."""
+    programs = set()
     for analysis in ANALYSES:
         with scratch() as temporary:
-            Engine("embedded", [], temporary, analysis)
+            programs |= set(Engine("embedded", [], temporary, analysis).programs)
+    return programs
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status(_build_stock_engines))
+    sys.exit(exit_status(lambda: print(*sorted(stock_engines()), sep="\n")))

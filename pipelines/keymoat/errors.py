@@ -1,9 +1,19 @@
 """The one kind of failure that users see, and how other programs' failures become it."""
 
+import os
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
+
+from .terminal import say
+
+# Exit statuses. click gives 2 for a command line that it cannot read.
+FAILED = 1
+FOUND = 3
+_SIGNALLED = 128
 
 
 class KeymoatError(Exception):
@@ -14,12 +24,10 @@ def fail(cause: str, place: object = "keymoat") -> KeymoatError:
     return KeymoatError(f"{place}: error: {cause}")
 
 
-def count_of(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def describe_end(program: str | Path, status: int) -> str:
+    if status >= 0:
+        return f"{Path(program).name} ended with status {status}"
+    return f"{Path(program).name} was stopped: {signal.strsignal(-status)}"
 
 
 def run_tool(
@@ -32,18 +40,34 @@ def run_tool(
     message = done.stderr.decode(errors="backslashreplace").rstrip()
     if done.returncode == 0:
         return message
-    ending = f"{Path(command[0]).name} ended with status {done.returncode}"
-    raise KeymoatError(message) if message else fail(ending)
+    raise KeymoatError(message) if message else fail(describe_end(command[0], done.returncode))
 
 
-def exit_status(action: Callable[[], int | None]) -> int:
+def _unwind(number: int, _frame: object) -> NoReturn:
+    raise SystemExit(_SIGNALLED + number)
+
+
+def _explain(error: OSError) -> KeymoatError:
+    name = str(error.filename or "keymoat")
+    if isinstance(error, FileNotFoundError) and name.endswith("-19"):
+        return fail("this is not on PATH; `keymoat doctor` says what to install", name)
+    return fail(error.strerror or str(error), name)
+
+
+def exit_status(action: Callable[[], int | None], on_failure: Callable[[str], None] = say) -> int:
     """Runs a command's action, and reports any failure without a traceback."""
+    for number in signal.SIGTERM, signal.SIGHUP:  # So that drafts are removed.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _unwind)
     try:
         return action() or 0
     except KeymoatError as error:
-        say(str(error))
+        on_failure(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _SIGNALLED + signal.SIGPIPE
     except OSError as error:
-        say(str(fail(error.strerror or str(error), error.filename or "keymoat")))
+        on_failure(str(_explain(error)))
     except KeyboardInterrupt:
-        return 130
-    return 1
+        return _SIGNALLED + signal.SIGINT
+    return FAILED

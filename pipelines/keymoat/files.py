@@ -2,11 +2,16 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_DRAFT_PREFIX = ".keymoat-"
+_LOCK = ".lock"
+_held: set[Path] = set()
 
 
 def digest(*parts: str | Path) -> str:
@@ -34,20 +39,55 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def scratch(inside: Path | None = None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=".keymoat-", dir=inside) as name:
+    """One that is `inside` a folder is a draft, which the next to lock that folder removes."""
+    prefix = _DRAFT_PREFIX if inside else "keymoat-"
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=inside) as name:
         yield Path(name).absolute()
 
 
 def write_whole(path: Path, text: str) -> None:
-    with scratch(path.absolute().parent) as temporary:
-        (temporary / "draft").write_text(text, encoding="utf-8")
-        (temporary / "draft").rename(path)
+    if path.exists() and not path.is_file():  # A device or a pipe must not be renamed over.
+        path.write_text(text, encoding="utf-8")
+        return
+    try:
+        with scratch(path.resolve().parent) as temporary:
+            (temporary / "draft").write_text(text, encoding="utf-8")
+            (temporary / "draft").rename(path.resolve())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Waits until no other keymoat works in `directory`."""
-    directory.mkdir(parents=True, exist_ok=True)
-    with (directory / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    """Waits until no other keymoat works in `directory`, and clears what a killed one left."""
+    name = directory.resolve() / _LOCK
+    while name not in _held:
+        directory.mkdir(parents=True, exist_ok=True)
+        with name.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.fstat(lock.fileno()).st_nlink == 0:  # Its last holder has removed the folder.
+                continue
+            for draft in directory.glob(_DRAFT_PREFIX + "*"):
+                remove(draft)
+            _held.add(name)
+            try:
+                yield
+            finally:
+                _held.remove(name)
+            return
+    yield
+
+
+@contextmanager
+def unchanging(directory: Path) -> Iterator[None]:
+    """Keeps `locked` out of a folder, which need not be writable."""
+    lock = None
+    if directory.resolve() / _LOCK not in _held:
+        with suppress(OSError):
+            lock = os.open(directory / _LOCK, os.O_RDONLY)
+            fcntl.flock(lock, fcntl.LOCK_SH)
+    try:
         yield
+    finally:
+        if lock is not None:
+            os.close(lock)

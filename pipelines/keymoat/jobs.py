@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import layout
-from .errors import KeymoatError, fail, say
+from .errors import KeymoatError, fail
+from .terminal import say
 
 _QUOTED = r' "((?:[^"\\]|\\.)*)"'
 _JOB = re.compile(rf"^(?:{_QUOTED})+$", re.MULTILINE | re.DOTALL)
@@ -69,7 +70,7 @@ def compiles_c(job: Sequence[str]) -> bool:
     return job[1] == "-cc1" and makes_object and job[job.index("-x") + 1] in _LANGUAGES
 
 
-def as_bitcode(job: Sequence[str]) -> list[list[str]]:
+def as_bitcode(job: Sequence[str], temporary: Path) -> list[list[str]]:
     """The commands that make a compilation's object unoptimised bitcode, ready for analysis."""
     if refused := next(filter(_UNSUPPORTED.fullmatch, job), None):
         raise fail(f"keymoat-cc cannot instrument for {refused}")
@@ -84,4 +85,6 @@ def as_bitcode(job: Sequence[str]) -> list[list[str]]:
         return [compile_job]
     form = "object" if "-emit-obj" in job or "-flto-unit" in job else "bitcode"
     settings = [str(level), str(int(wants_debug)), form]
-    return [compile_job, [str(layout.PREPARE), output, output, *settings]]
+    # If this is interrupted, `make` must not take half-prepared bitcode for the object.
+    raw = str(temporary / "raw.bc")
+    return [[*compile_job, "-o", raw], [str(layout.PREPARE), raw, output, *settings]]

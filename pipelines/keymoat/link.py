@@ -8,9 +8,11 @@ from pathlib import Path
 
 from . import analysis, jobs, layout
 from .checks.scan import link_warnings
-from .errors import fail, run_tool, say
+from .errors import fail, run_tool
 from .files import digest, remove
 from .request import request_from_flags
+from .results import made_by_keymoat
+from .terminal import say
 
 _BITCODE_MAGIC = b"BC\xc0\xde"
 _TAG_SYMBOL = b"__keymoat_tag"
@@ -86,11 +88,12 @@ def harden(link: Link, flags: Sequence[str], temporary: Path) -> None:
     if request.tags and not has_bitcode:
         raise fail("the tags match nothing: keymoat-cc compiled no part of this link")
     if request.tags or (has_bitcode and _TAG_SYMBOL in bitcode.read_bytes()):
-        [rewritten] = analysis.analyze([link.unit(bitcode)], request, results).bitcode
-        link.finish(rewritten, hardened=True)
+        with analysis.claimed(results):
+            [rewritten] = analysis.analyze([link.unit(bitcode)], request, results).bitcode
+            link.finish(rewritten, hardened=True)
     else:
         link.finish_plain(bitcode if has_bitcode else None)
-        if analysis.holds_results(results):
+        if made_by_keymoat(results):
             remove(results)
         say(f"keymoat: {link.output.name} has no tags, so it is an ordinary binary")
 

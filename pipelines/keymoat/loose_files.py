@@ -10,6 +10,7 @@ from .errors import fail, run_tool
 from .files import scratch
 from .link import Link
 from .request import Request
+from .results import Results
 
 SUFFIXES = (".c", ".ll", ".bc")
 
@@ -21,13 +22,15 @@ def _to_bitcode(path: Path, flags: Sequence[str], output: Path) -> None:
     name = f"./{path}" if str(path).startswith("-") else str(path)
     if path.suffix != ".c":
         run_tool([layout.PREPARE, name, output, "0", "1", "object"])
-    elif not run_jobs(jobs.plan_jobs([*flags, "-c", name, "-o", str(output)], output.parent)):
-        raise SystemExit(1)
+        return
+    planned = jobs.plan_jobs([*flags, "-c", name, "-o", str(output)], output.parent)
+    if not run_jobs(planned, output.parent):
+        raise fail("this file does not compile", path)
 
 
 def analyze_files(
     paths: Sequence[Path], flags: Sequence[str], request: Request, directory: Path
-) -> analysis.Results:
+) -> Results:
     """The files count as a program if they define `main`, else as a library."""
     with scratch() as temporary:
         objects = [str(temporary / f"{number}.o") for number in range(len(paths))]

@@ -3,15 +3,27 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from .budget import MEBIBYTES, SECONDS, Budget
 from .engine import ANALYSES
 from .errors import fail
 from .relations import read_facts, write_facts
 from .tags import Tag, read_tags
 
 ENGINES = ("embedded", "souffle")
+FLAGS = {
+    "tags=FILE": "Add a tag file.",
+    "rules=FILE": "Add a rules file.",
+    "analysis=whole|modular": "Choose the analysis. The second is for large libraries.",
+    "engine=embedded|souffle": "Choose the Datalog engine.",
+    "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
+    "audit": "Make an audit build, which protects nothing.",
+    "grant=LIBRARY": "Let a binary-only library touch secrets.",
+    "time-limit=SECONDS": "Stop an analysis that takes longer.",
+    "memory-limit=MIB": "Stop an analysis that needs more.",
+}
 
 
 def _subjects(facts: Path) -> dict[str, set[str]]:
@@ -31,6 +43,8 @@ class Request:
     audit: bool = False
     grants: list[str] = field(default_factory=list)
     analysis: str = "whole"
+    # It cannot change a result, so it is no reason to analyse again.
+    budget: Budget = field(default=Budget(), repr=False)
 
     @property
     def flavour(self) -> str:
@@ -56,6 +70,12 @@ def library_name(text: str) -> str:
     return text
 
 
+def _number(flag: str, text: str, allowed: range) -> int:
+    if not re.fullmatch("[0-9]{1,10}", text) or int(text) not in allowed:
+        raise fail(f"{flag!r} needs a whole number from {allowed[0]} to {allowed[-1]}")
+    return int(text)
+
+
 def request_from_flags(flags: Sequence[str]) -> Request:
     """Reads the --keymoat-* flags of `keymoat-cc`. Builds often pass a flag twice."""
     request = Request()
@@ -75,8 +95,10 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.audit = True
             case "grant", "=", library if library:
                 request.grants.append(library_name(library))
+            case "time-limit", "=", number:
+                request.budget = replace(request.budget, seconds=_number(flag, number, SECONDS))
+            case "memory-limit", "=", number:
+                request.budget = replace(request.budget, mebibytes=_number(flag, number, MEBIBYTES))
             case _:
-                known = "tags=FILE, rules=FILE, engine=embedded|souffle, allow-unmodelled, "
-                known += "analysis=whole|modular, audit or grant=LIBRARY"
-                raise fail(f"unknown flag {flag!r}; after --keymoat- comes {known}")
+                raise fail(f"unknown flag {flag!r}; after --keymoat- comes {', '.join(FLAGS)}")
     return request

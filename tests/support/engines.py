@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from keymoat.budget import Budget
 from keymoat.engine import Engine
 
 needs_souffle = pytest.mark.skipif(not shutil.which("souffle"), reason="souffle is not on PATH")
@@ -18,7 +19,7 @@ def assert_engines_agree(results, temporary, rules=(), analysis="whole"):
     """`results` came from the embedded engine."""
     derived = temporary / "souffle"
     derived.mkdir()
-    Engine("souffle", rules, temporary, analysis).run(results / "facts", derived)
+    Engine("souffle", rules, temporary, analysis).run(results / "facts", derived, Budget())
     expected = rows_by_relation(results / "derived")
     assert expected["secret_buffers"]
     assert rows_by_relation(derived) == expected

@@ -1,6 +1,7 @@
 """keymoat's commands, as the tests run them."""
 
 import csv
+import os
 import re
 import shlex
 import subprocess
@@ -28,6 +29,11 @@ def run(*command, check=True, timeout=1200, **options):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def on_path(folder=KEYMOAT.parent, **settings):
+    """An environment that finds the commands in `folder` first."""
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}", **settings}
 
 
 def refusal(*command, **options):

@@ -1,6 +1,6 @@
 """`keymoat audit`: collects what an audit build lets through, and proposes the rules that it lacks.
 
-runtime/audit.c describes the records, and the signal that has a system call tried again.
+runtime/process/audit.c describes the records, and the signal that has a system call tried again.
 """
 
 import errno
@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import count_of, fail, say
+from ..errors import fail
+from ..terminal import count_of, printable, say
 from ..tracing import ptrace, system_calls
 from ..tracing.images import Image, Line, locate
 from ..tracing.processes import Process
@@ -51,10 +52,6 @@ class Access:
             return None
         by = "call" if self.outside else "code"
         return f'{self.verb}_secret_at("{name}", {self.line.number}, "{by}").'
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 class Log(Observer):
@@ -101,7 +98,7 @@ class Log(Observer):
                 "writes" if is_write else "reads", buffer or "a protected buffer", outside, line
             )
         if not self.accesses[self._known[key]]:
-            say(_printable(str(self._known[key])))
+            say(printable(str(self._known[key])))
         self.accesses[self._known[key]] += 1
 
     def _blame(self, process: Process, frames: Sequence[int]) -> tuple[str, Line | None]:
@@ -125,7 +122,7 @@ class Log(Observer):
         evidence: dict[str, list[str]] = {}
         for access, times in self.accesses.items():
             if access.rule:
-                comment = _printable(f"// {access} ({count_of(times, 'time')})")
+                comment = printable(f"// {access} ({count_of(times, 'time')})")
                 evidence.setdefault(access.rule, []).append(comment)
         entries = [
             "\n".join([*sorted(comments), rule]) for rule, comments in sorted(evidence.items())
@@ -149,6 +146,6 @@ def run_audit(command: Sequence[str]) -> tuple[Log, int]:
         finally:
             signal.signal(signal.SIGINT, before)
     if not log.units:
-        cause = "it ran no audit build; link with --keymoat-audit, or use `make harden AUDIT=1`"
+        cause = "it ran no audit build; link with --keymoat-audit, or use `keymoat harden --audit`"
         raise fail(cause, command[0])
     return log, status

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import count_of, fail
+from ..errors import fail
 from ..files import scratch
+from ..terminal import count_of
 from ..tracing import snapshots
 from ..tracing.snapshots import Snapshot
 from . import points

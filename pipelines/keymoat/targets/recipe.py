@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import layout
-from .documents import read_document
-from .engine import ANALYSES
-from .errors import fail
-from .tags import KINDS, Tag, tags_in
+from .. import layout
+from ..documents import read_document
+from ..engine import ANALYSES
+from ..errors import fail
+from ..tags import KINDS, Tag, tags_in
 
 _SOURCE_KINDS = ("url", "debian", "crate")
 
@@ -39,10 +39,14 @@ class Recipe:
     tags: list[Tag]
 
 
+def stock_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(layout.RECIPES.glob("*.toml"))}
+
+
 def _find(target: str) -> Path:
     if target.endswith(".toml"):
         return Path(target)
-    known = {path.stem: path for path in sorted(layout.RECIPES.glob("*.toml"))}
+    known = stock_recipes()
     if target not in known:
         raise fail(f"unknown target {target!r}; the targets are {', '.join(known)}")
     return known[target]

@@ -1,10 +1,8 @@
 """`keymoat spread`: the flows through which most secrets spread."""
 
 from collections import Counter
-from pathlib import Path
+from typing import NamedTuple
 
-from .analysis import holds_results
-from .errors import fail
 from .trails import Stop, Trails
 
 # A buffer that hands this much of its spread on to a single other one gets no line of its own.
@@ -17,7 +15,13 @@ def _describe(stop: Stop) -> str:
     return f"{stop.place} {what}" + (f" in {stop.function}" if stop.function else "")
 
 
-def rank(trails: Trails) -> list[tuple[int, Stop, Stop]]:
+class Flow(NamedTuple):
+    secrets: int
+    start: Stop
+    end: Stop
+
+
+def rank(trails: Trails) -> list[Flow]:
     """Each flow from a tag or buffer to a buffer, with the number of stops that it leads to.
 
     A stop counts for the flows on its shortest chain from a tag, the one that `explain` shows.
@@ -38,18 +42,16 @@ def rank(trails: Trails) -> list[tuple[int, Stop, Stop]]:
             if here in trails.stops and trails.stops[here].kind == "buffer":
                 widest[before] = max(widest[before], behind[here])
                 widest[source[here]] = max(widest[source[here]], behind[here])
-    flows = [
-        (behind[here], trails.stops[start], trails.stops[here])
-        for here, start in source.items()
-        if here in trails.stops and trails.stops[here].kind == "buffer"
-        if widest[here] < _SAME_FLOW * behind[here]
-    ]
-    return sorted(flows, key=lambda flow: (-flow[0], flow[1:]))
+    # Several programs may each have a copy of one library.
+    flows: Counter[tuple[Stop, Stop]] = Counter()
+    for here, start in source.items():
+        is_buffer = here in trails.stops and trails.stops[here].kind == "buffer"
+        if is_buffer and widest[here] < _SAME_FLOW * behind[here]:
+            flows[trails.stops[start], trails.stops[here]] += behind[here]
+    ranked = (Flow(secrets, *ends) for ends, secrets in flows.items())
+    return sorted(ranked, key=lambda flow: (-flow.secrets, flow.start, flow.end))
 
 
-def spread(directory: Path, most: int) -> str:
-    if not holds_results(directory):
-        raise fail("this folder holds no results of keymoat", directory)
-    flows = rank(Trails(directory / "derived"))[:most]
+def describe(flows: list[Flow]) -> str:
     lines = [f"{count:7}  {_describe(a)}\n{'':9}-> {_describe(b)}" for count, a, b in flows]
     return "\n".join(["secrets  flow", *lines])

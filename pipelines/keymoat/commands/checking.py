@@ -1,7 +1,8 @@
-"""The command line of the checks."""
+"""The command line of `verify`, `audit`, `scan` and `run`."""
 
 import os
 import sys
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -9,18 +10,19 @@ from typing import TypedDict, Unpack
 import click
 
 from .. import layout
-from ..errors import count_of, exit_status, fail, say
+from ..checks import allow_list, verify
+from ..checks.audit import run_audit
+from ..checks.findings import Findings
+from ..checks.points import Command, parse_point
+from ..checks.scan import libraries_of, strays_in
+from ..checks.secrets import read_secrets
+from ..errors import FOUND, exit_status, fail
 from ..files import write_whole
+from ..terminal import count_of, say
 from ..tracing.images import Image
 from ..tracing.tracer import restore_signals
-from . import FOUND, allow_list, verify
-from .audit import run_audit
-from .findings import Findings
-from .points import Command, parse_point
-from .scan import libraries_of, strays_in
-from .secrets import read_secrets
+from .answers import PATH, Answer, answers
 
-_PATH = click.Path(path_type=Path)
 # The options after a command's name are that command's.
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}
 
@@ -56,7 +58,9 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
         raise fail(
             "write {key} where the command takes its key file, or name a --secret to search for"
         )
-    keys = verify.throwaway_keys(options["key_format"], options["key_size"]) if takes_key else []
+    keys = verify.read_keys(options["key"]) if options["key"] else []
+    if takes_key and not keys:
+        keys = verify.throwaway_keys(options["key_format"], options["key_size"])
     points = [parse_point(text) for text in dict.fromkeys(options["at"] or ["exit"])]
     command = Command(
         words,
@@ -67,9 +71,7 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
         options["timeout"],
         os.urandom(32),
     )
-    return verify.verify_command(
-        command, verify.read_keys(options["key"]) if options["key"] else keys, secrets
-    )
+    return verify.verify_command(command, keys, secrets)
 
 
 @click.command(name="verify", context_settings=_TAKES_A_COMMAND)
@@ -93,21 +95,21 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
     default=32,
     help="Their size in bytes; 32 by default.",
 )
-@click.option("--key", type=_PATH, multiple=True, help="Key files to use instead; at least two.")
-@click.option("--stdin", type=_PATH, default=os.devnull, help="The command's input, or {key}.")
+@click.option("--key", type=PATH, multiple=True, help="Key files to use instead; at least two.")
+@click.option("--stdin", type=PATH, default=os.devnull, help="The command's input, or {key}.")
 @click.option(
     "--output",
-    type=_PATH,
+    type=PATH,
     multiple=True,
     help="A file that the command writes. It is public, as stdout is.",
 )
 @click.option("--program", metavar="NAME", help="Stop only the processes of this executable.")
-@click.option("--secret", type=_PATH, multiple=True, help="Search for this: raw, hex or a PEM key.")
+@click.option("--secret", type=PATH, multiple=True, help="Search for this: raw, hex or a PEM key.")
 @click.option(
     "--pid", type=click.IntRange(1, 1 << 22), metavar="PID", help="Search this running process."
 )
-@click.option("--allow", type=_PATH, multiple=True, help="A reviewed allow-list.")
-@click.option("--draft-allow", type=_PATH, help="Write the leaks to a new allow-list, for review.")
+@click.option("--allow", type=PATH, multiple=True, help="A reviewed allow-list.")
+@click.option("--draft-allow", type=PATH, help="Write the leaks to a new allow-list, for review.")
 @click.option("--full", is_flag=True, help="List every range of bytes, and every stop.")
 @click.option(
     "--timeout",
@@ -116,7 +118,8 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
     metavar="SECONDS",
     help="For each run; 120 by default.",
 )
-def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) -> None:
+@answers
+def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) -> Answer:
     """Find readable bytes that depend on the key.
 
     COMMAND runs under several keys; {key} in it stands for the key file.
@@ -126,20 +129,20 @@ def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) ->
       keymoat verify --at return:decrypt --key-format hex -- ./tool -k {key}
       keymoat verify --pid 1234 --secret server.key
     """
-
-    def run() -> int:
-        allowed = [entry for path in options["allow"] for entry in allow_list.read_allow_list(path)]
-        draft = options["draft_allow"]
-        if draft and draft.exists():
-            raise fail("this file exists, and a draft would replace it", draft)
-        findings = _find_leaks(words, options)
-        leaks = findings.leaks(allowed)
-        click.echo(os.fsencode(findings.report(allowed, in_full=options["full"])))
-        if draft and leaks:
-            write_whole(draft, allow_list.draft((each.place, each.size) for each in leaks))
-        return FOUND if leaks else 0
-
-    sys.exit(exit_status(run))
+    allowed = [entry for path in options["allow"] for entry in allow_list.read_allow_list(path)]
+    draft = options["draft_allow"]
+    if draft and draft.exists():
+        raise fail("this file exists, and a draft would replace it", draft)
+    findings = _find_leaks(words, options)
+    leaks = findings.leaks(allowed)
+    if draft and leaks:
+        write_whole(draft, allow_list.draft((each.place, each.size) for each in leaks))
+    places = [
+        {"place": each.place, "bytes": each.size, "stops": [*each.stops], "is_leak": each in leaks}
+        for each in findings.all()
+    ]
+    data = {"findings": places, "notes": findings.notes, "scope": findings.scope}
+    return Answer(findings.report(allowed, in_full=options["full"]), {**data}, bool(leaks))
 
 
 def _unused_name() -> Path:
@@ -150,11 +153,13 @@ def _unused_name() -> Path:
 
 @click.command(name="audit", context_settings=_TAKES_A_COMMAND)
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
-@click.option(
-    "-o", "--output", type=_PATH, help="A new file for the rules; proposed.dl by default."
-)
+@click.option("-o", "--output", type=PATH, help="A new file for the rules; proposed.dl by default.")
 def audit_command(words: tuple[str, ...], output: Path | None) -> None:
-    """Run an audit build, log what a hardened one would block, and propose rules."""
+    """Run an audit build, and propose rules for what it logs.
+
+    \b
+      keymoat audit -- ./seal key letter.txt
+    """
 
     def run() -> int:
         if output and (output.exists() or not output.absolute().parent.is_dir()):
@@ -178,31 +183,34 @@ def audit_command(words: tuple[str, ...], output: Path | None) -> None:
 
 
 @click.command(name="scan")
-@click.argument("binary", type=_PATH)
+@click.argument("binary", type=PATH)
 @click.option("--strict", is_flag=True, help="Fail for those in its libraries too; glibc has some.")
-def scan_command(binary: Path, strict: bool) -> None:
-    """Find WRPKRU and XRSTOR outside the gates, in BINARY and its libraries."""
+@answers
+def scan_command(binary: Path, strict: bool) -> Answer:
+    """Find stray WRPKRU and XRSTOR in BINARY and its libraries.
 
-    def run() -> int:
-        image = Image(binary)
-        own = [(binary, each) for each in strays_in(image)]
-        libraries = libraries_of(image)
-        others = [(path, each) for path in libraries for each in strays_in(Image(path))]
-        for path, each in own + others:
-            click.echo(
-                os.fsencode(f"{path}: {each.instruction} at {each.address:#x}, {each.where}")
-            )
-        theirs = f"{len(others)} in its {count_of(len(libraries), 'library', 'libraries')}"
-        click.echo(os.fsencode(f"outside the gates: {len(own)} in {binary}, and {theirs}"))
-        return FOUND if own or (strict and others) else 0
-
-    sys.exit(exit_status(run))
+    \b
+      keymoat scan ./seal
+    """
+    image = Image(binary)
+    own = [(binary, each) for each in strays_in(image)]
+    libraries = libraries_of(image)
+    others = [(path, each) for path in libraries for each in strays_in(Image(path))]
+    lines = [f"{path}: {s.instruction} at {s.address:#x}, {s.where}" for path, s in own + others]
+    theirs = f"{len(others)} in its {count_of(len(libraries), 'library', 'libraries')}"
+    lines.append(f"outside the gates: {len(own)} in {binary}, and {theirs}")
+    data = [{"file": path, **asdict(each)} for path, each in own + others]
+    return Answer("\n".join(lines), {"findings": data}, bool(own or (strict and others)))
 
 
 @click.command(name="run", context_settings=_TAKES_A_COMMAND)
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def run_command(words: tuple[str, ...]) -> None:
-    """Run a program that loads hardened libraries, with the runtime preloaded."""
+    """Run a program with the runtime preloaded.
+
+    \b
+      keymoat run -- ./host plugin.so
+    """
 
     def run() -> None:
         # LD_PRELOAD cannot hold a path with a space in it.

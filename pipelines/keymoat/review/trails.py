@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from .relations import read_derived
+from ..relations import read_derived
 
 
 @dataclass(frozen=True, order=True)
@@ -30,6 +30,10 @@ class Trails:
             int(number): Stop(file, int(line), function, kind, what)
             for number, file, line, function, kind, what in read_derived(derived, "trail_stop")
         }
+        self.buffers: dict[Stop, list[int]] = defaultdict(list)
+        for number_of_stop, stop in self.stops.items():
+            if stop.kind == "buffer":
+                self.buffers[stop].append(number_of_stop)
         self._trees: dict[str | None, dict[int, int | None]] = {}
         self._next = defaultdict(list)
         for start, end in sorted((int(a), int(b)) for a, b in read_derived(derived, "trail")):
@@ -41,7 +45,7 @@ class Trails:
     def shortest(self, goals: Collection[int], domain: str | None = None) -> list[Stop]:
         """The chain with the fewest lines that ends at one of `goals`; empty if there is none."""
         previous = self.tree(domain)
-        end = next((number for number in previous if number in goals), None)
+        end = next(filter(set(goals).__contains__, previous), None)
         return [] if end is None else self._chain(end, previous)
 
     def tree(self, domain: str | None = None) -> dict[int, int | None]:

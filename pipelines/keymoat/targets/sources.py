@@ -7,9 +7,9 @@ import subprocess
 import urllib.request
 from pathlib import Path
 
-from . import layout
-from .errors import fail, run_tool
-from .files import scratch
+from .. import layout
+from ..errors import fail, run_tool
+from ..files import scratch
 from .recipe import Source
 
 _TIMEOUT_SECONDS = 60
@@ -36,6 +36,8 @@ def _from_debian(path: str, tarball: Path) -> None:
 
 def _from_crate(crate: str, tarball: Path) -> None:
     """Cargo knows the user's registry. To describe a crate, it downloads it to its cache."""
+    if not shutil.which("cargo"):
+        raise fail("it takes cargo to download a crate; or name the file with --source", crate)
     subprocess.run(["cargo", "info", "--", crate], cwd="/", capture_output=True, check=False)
     cache = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo")) / "registry" / "cache"
     found = next(cache.glob(f"*/{crate.replace('@', '-')}.crate"), None)

@@ -6,14 +6,16 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from . import analysis, layout, link, sources
-from .cc import RECORD_VARIABLE
-from .checks import FOUND
-from .engine import stock_files
-from .errors import fail, run_tool, say
-from .files import digest, locked, remove, scratch
+from .. import analysis, layout, link
+from ..cc import RECORD_VARIABLE
+from ..engine import stock_files
+from ..errors import FOUND, fail, run_tool
+from ..files import digest, locked, remove, scratch
+from ..request import Request
+from ..results import SUMMARY, Results
+from ..terminal import say
+from . import sources
 from .recipe import Recipe, read_recipe
-from .request import Request
 from .steps import Steps
 
 # The recipe's own build must not inherit the settings of the `make` that started keymoat.
@@ -32,7 +34,7 @@ _RUNTIME_SYMBOL = b"__keymoat_"
 
 def _compiler_digest(*native: Path) -> str:
     drivers = ("cc.py", "jobs.py", "link.py")
-    return digest(*(Path(__file__).with_name(name) for name in drivers), *native)
+    return digest(*(Path(link.__file__).with_name(name) for name in drivers), *native)
 
 
 def _used_recipes(recipe: Recipe) -> list[Recipe]:
@@ -51,7 +53,7 @@ class Target:
     def __init__(self, recipe: Recipe, directory: Path, local_source: Path | None) -> None:
         self.recipe = recipe
         self.directory = directory
-        self.work = (self.directory / "work").absolute()
+        self.work = (self.directory / "work").resolve()
         self._tree = self.work / "source"
         self._records = self.work / "links"
         self._local_source = local_source
@@ -63,7 +65,7 @@ class Target:
     def _environment(self, **variables: str) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
         environment |= {
-            "PATH": f"{layout.COMMANDS}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{layout.commands()}{os.pathsep}{os.environ['PATH']}",
             "CC": "keymoat-cc",
             "JOBS": str(os.cpu_count() or 1),
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
@@ -161,13 +163,13 @@ class Target:
             units = [each.unit(bitcode) for each, bitcode in self.links()]
             analysis.analyze(units, request, self.directory)
 
-        outputs = ["summary.json", "facts", "relations", "bitcode"]
+        outputs = [SUMMARY, "facts", "relations", "bitcode"]
         self._steps.run("analyze", key, [self.directory / name for name in outputs], analyze)
         return key
 
     def _relink(self, flavour: str) -> None:
         links = [each for each, _ in self.links()]
-        rewritten = analysis.Results(self.directory.absolute()).bitcode
+        rewritten = Results(self.directory.absolute()).bitcode
         for each, bitcode in zip(links, rewritten, strict=True):
             each.finish(bitcode, hardened=True)
         self._install(flavour)

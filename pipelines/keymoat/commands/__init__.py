@@ -1,0 +1,1 @@
+"""The subcommands of `keymoat`: thin ones, over plain functions."""

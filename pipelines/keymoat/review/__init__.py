@@ -1,0 +1,1 @@
+"""What a reviewer does with results: explain, spread, report and diff."""

@@ -1,0 +1,1 @@
+"""Builds a target by its recipe."""
