@@ -1,10 +1,10 @@
-"""The recipes that protect a password. Each one's check logs in or signs, and `verify` follows."""
+"""The recipes whose check logs in, signs or encrypts, and ends with `verify`."""
 
 import json
 
 import pytest
 
-from keymoat.recipe import read_recipe
+from keymoat.targets.recipe import read_recipe
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, ROOT, relation, run
 
@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
 # Where the password or the key is first kept, and where it is used last.
 ENDS = {
     "libxcrypt": {"SHA512_Transform"},
+    "mbedtls": {"mbedtls_pk_load_file", "mbedtls_mpi_grow", "aes_ctx_alloc"},
     "minisign": {"seckey_load", "crypto_hash_sha512_update"},
     "vsftpd": {"vsf_sysutil_map_anon_pages", "SHA512_Transform"},
     "opensmtpd": {"iobuf_init", "smtp_rfc4954_auth_plain", "imsg_get", "SHA512_Transform"},
