@@ -1,13 +1,14 @@
 # make harden TARGET=ccrypt [SOURCE=tarball-or-tree]   build it plain and hardened, and check it
 # make harden TARGET=ccrypt AUDIT=1                    an audit build instead
 # make analyze TARGET=ccrypt [ENGINE=souffle]          only the facts and relations
-# make build | test | test-full | bench | lint | format | docs | clean
+# make build | wheel | test | test-full | bench | lint | format | docs | clean
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SILENT:
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build packages analyze harden test test-full bench lint format docs clean
+.PHONY: build packages parts native engines wheel analyze harden test test-full bench lint format \
+        docs clean
 
 VENV := build/venv/bin
 NATIVE := build/lib/keymoat
@@ -23,10 +24,21 @@ $(foreach name,TARGET SOURCE ENGINE AUDIT,$(eval override export $(name) := $$(v
 RECIPE = "$${TARGET:?name one, as in TARGET=ccrypt}" \
   $${SOURCE:+"--source=$$SOURCE"} $${ENGINE:+"--engine=$$ENGINE"}
 
-build: packages build/venv/run.done build/native/build.ninja build/bin/keymoat build/bin/keymoat-cc \
-       $(NATIVE)/keymoat-translate
+build: packages build/venv/run.done build/bin/keymoat build/bin/keymoat-cc parts
+
+# The engines take longest, and most of that on one core.
+parts: packages
+	$(MAKE) engines & $(MAKE) native; status=$$?; wait $$! && exit $$status
+
+native: build/native/build.ninja
 	ninja -C build/native -n | grep -q 'no work to do' || ninja -C build/native
-	$(VENV)/python -m keymoat.engine
+
+engines: $(NATIVE)/keymoat-translate
+	PYTHONPATH=pipelines /usr/bin/python3 -m keymoat.engine >build/engines.list
+
+wheel: build/venv/develop.done
+	$(VENV)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir=dist .
+	ls dist/*.whl
 
 packages:
 	tools/install-packages build
@@ -82,7 +94,7 @@ bench: build
 	$(VENV)/python benchmarks/runtime.py
 	$(VENV)/python benchmarks/domains.py
 
-lint: build build/venv/develop.done
+lint: packages native build/venv/develop.done
 	tools/install-packages lint
 	$(VENV)/ruff check --quiet
 	$(VENV)/ruff format --quiet --check
@@ -90,11 +102,11 @@ lint: build build/venv/develop.done
 	shellcheck .ci/run $(shell grep -ls '^#!/bin/sh' tools/* tests/*/* examples/*/* pipelines/*/*/*)
 	clang-format-19 --dry-run --Werror $(C_FILES)
 	cargo fmt --check --manifest-path=datalog/engine/Cargo.toml
-	cargo clippy $(CARGO) --features=translate,solve --lib --bin=translate -- -D warnings
 	printf '%s\n' $(filter extractor/% instrumenter/% runtime/%,$(filter-out %.h,$(C_FILES))) | \
 	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
 	clang-tidy-19 --quiet $(SELF_CONTAINED) -- -fno-caret-diagnostics \
 	  -Iruntime -Iruntime/include -Itests/support -maes -w -D_GNU_SOURCE 2>/dev/null
+	cargo clippy $(CARGO) --features=translate,solve --lib --bin=translate -- -D warnings
 
 format: build/venv/develop.done
 	$(VENV)/ruff check --quiet --fix-only
@@ -106,4 +118,4 @@ docs: build/venv/run.done
 	$(VENV)/python tools/generate_schema.py page docs/relations.md
 
 clean:
-	rm -rf build out
+	rm -rf build dist out
