@@ -1,33 +1,51 @@
 """The manual says what the product does."""
 
-import os
 import re
 import shutil
 import sys
 
-from support.tools import KEYMOAT, ROOT, run
+import pytest
 
-TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text()
-EXAMPLE = ROOT / "examples" / "new-cipher"
+from support.tools import ROOT, on_path, run
 
-
-def blocks(kind):
-    return re.findall(rf"```{kind}\n(.*?)```", TUTORIAL, re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_tutorial_runs_as_shown(tmp_path):
-    folder = shutil.copytree(EXAMPLE, tmp_path / "example")
-    settings = {"PATH": f"{KEYMOAT.parent}:{os.environ['PATH']}", "KEYMOAT_BACKEND": "mprotect"}
-    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks("console")), re.MULTILINE)
+def blocks(page, kind):
+    return re.findall(rf"```{kind}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "example", "start"),
+    [("first-program.md", "seal", "make"), ("tutorial.md", "new-cipher", ".")],
+)
+def test_a_walk_through_runs_as_shown(page, example, start, tmp_path):
+    """`...` stands for any text."""
+    folder = shutil.copytree(ROOT / "examples" / example, tmp_path / "example") / start
+    steps = re.findall(r"^\$ (.*)\n((?:(?!\$).*\n)*)", "".join(blocks(page, "console")), re.M)
     assert len(steps) > 5
     for command, shown in steps:
-        done = run("sh", "-c", command, cwd=folder, env=os.environ | settings, check=False)
-        assert (done.returncode != 0) == ("error:" in shown), done.stderr
-        assert done.stderr.startswith(shown) if done.returncode else done.stdout == shown
+        settings = on_path(KEYMOAT_BACKEND="mprotect")
+        done = run("sh", "-c", command, cwd=folder, env=settings, check=False)
+        assert bool(done.returncode) == bool(re.search("error:|FAILED", shown)), done.stderr
+        pattern = ".*".join(map(re.escape, shown.split("...")))
+        assert re.fullmatch(pattern, done.stdout or done.stderr, re.DOTALL), done
 
 
-def test_the_tutorial_shows_the_examples_rules():
-    assert blocks("prolog") == [(EXAMPLE / n).read_text() for n in ("wisp.dl", "wisp-by-rule.dl")]
+def test_the_pages_show_the_examples_files():
+    rules = [ROOT / "examples/new-cipher" / name for name in ("wisp.dl", "wisp-by-rule.dl")]
+    assert blocks("tutorial.md", "prolog") == [path.read_text() for path in rules]
+    assert blocks("first-program.md", "toml") == [(ROOT / "examples/seal/tags.toml").read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in titles]
 
 
 def test_the_reference_of_relations_is_current(tmp_path):
