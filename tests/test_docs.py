@@ -29,7 +29,8 @@ def test_a_walk_through_runs_as_shown(page, example, start, tmp_path):
         done = run("sh", "-c", command, cwd=folder, env=settings, check=False)
         assert bool(done.returncode) == bool(re.search("error:|FAILED", shown)), done.stderr
         pattern = ".*".join(map(re.escape, shown.split("...")))
-        assert re.fullmatch(pattern, done.stdout or done.stderr, re.DOTALL), done
+        said = done.stderr if "error:" in shown else done.stdout
+        assert re.fullmatch(pattern, said, re.DOTALL), done
 
 
 def test_the_pages_show_the_examples_files():
