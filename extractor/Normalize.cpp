@@ -32,6 +32,25 @@ void copyByValueParameters(Function &F) {
   }
 }
 
+/// A pointer whose own address is taken is loaded anew for each use. A gate looks only at the
+/// pointers that enter it, so each such load would start another.
+void reuseLoadedPointers(BasicBlock &Block) {
+  SmallDenseMap<const Value *, LoadInst *> Loaded;
+  for (Instruction &I : make_early_inc_range(Block)) {
+    auto *Load = dyn_cast<LoadInst>(&I);
+    if (I.mayWriteToMemory()) {
+      Loaded.clear();
+    } else if (Load && isa<AllocaInst>(Load->getPointerOperand()) &&
+               Load->getType() == PointerType::getUnqual(Block.getContext())) {
+      LoadInst *First = Loaded.try_emplace(Load->getPointerOperand(), Load).first->second;
+      if (First != Load) {
+        Load->replaceAllUsesWith(First);
+        Load->eraseFromParent();
+      }
+    }
+  }
+}
+
 void recordStructNames(Function &F) {
   LLVMContext &Context = F.getContext();
   for (Instruction &I : instructions(F))
@@ -76,6 +95,7 @@ void normalize(Module &M) {
   for (Function &F : make_filter_range(M, isRaw)) {
     EliminateUnreachableBlocks(F);
     copyByValueParameters(F);
+    for_each(F, reuseLoadedPointers);
     recordStructNames(F);
     F.addFnAttr(NormalAttribute);
   }

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.tools import KEYMOAT, TESTS, analyze, refusal, run
+from support.machines import Native
+from support.tools import KEYMOAT, KEYMOAT_CC, TESTS, analyze, refusal, run
 
 SPLIT = """
 #include <stdlib.h>
@@ -72,3 +73,37 @@ def test_the_flow_that_spreads_most_comes_first(analysis, tmp_path):
 
 def test_spread_needs_results():
     assert "holds no results" in refusal(KEYMOAT, "spread", TESTS)
+
+
+CURSOR = """
+#include <stdlib.h>
+static void skip(const char **cursor) { ++*cursor; }
+static int parse(const char *cursor) {
+#pragma tainter publictag(cursor)
+  const int flags = (*cursor & 1) + (*cursor & 6) + (*cursor & 8);
+  skip(&cursor);
+  return flags;
+}
+int main(int argc, char **argv) {
+  char *red = calloc(8, 1), *blue = calloc(8, 1);
+#pragma tainter cryptotag(red, red)
+#pragma tainter cryptotag(blue, blue)
+  int flags = parse(argv[0]);
+  for (int i = atoi(argv[1]); i > 0; i--)
+    flags += parse(i % 2 ? red : blue);
+  return flags < 0;
+}
+"""
+
+
+def test_reads_in_a_row_through_one_cursor_share_a_gate(tmp_path):
+    (tmp_path / "main.c").write_text(CURSOR)
+    (tmp_path / "r.dl").write_text('narrow_gates("parse"). narrow_gates("main").')
+    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl"]
+    run(KEYMOAT_CC, "main.c", *flags, "-o", "program", cwd=tmp_path)
+    machine = Native(KEYMOAT_BACKEND="count")
+    few, many = (
+        int(machine.run([tmp_path / "program", rounds], tmp_path).stderr.split()[1])
+        for rounds in ("2", "12")
+    )
+    assert many - few == 10
