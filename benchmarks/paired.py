@@ -1,4 +1,4 @@
-"""Small C programs that time an operation and its baseline in turns, under protection keys."""
+"""Small C programs that time an operation and its baseline in turns."""
 
 import os
 import statistics
@@ -8,13 +8,14 @@ from pathlib import Path
 
 from keymoat import layout
 from keymoat.files import scratch
+from reports import HAS_KEYS
 
 
 def output_lines(source: Path, *flags: str) -> list[str]:
     with scratch() as folder:
         program = folder / source.stem
         subprocess.run([layout.CLANG, "-O2", source, *flags, "-o", program], check=True)
-        environment = {**os.environ, "KEYMOAT_BACKEND": "pkey"}
+        environment = {**os.environ, "KEYMOAT_BACKEND": "pkey" if HAS_KEYS else "mprotect"}
         return subprocess.check_output([program], env=environment, text=True).splitlines()
 
 

@@ -54,10 +54,12 @@ static void sample(const char *name, keymoat_body *body, int in_gate) {
 
 int main(void) {
   for (int i = 0; i < SAMPLES; i++) {
+#ifndef WITHOUT_KEYS
     sample("pair", bare_pair, 0);
     sample("gate", gates, 0);
     sample("pair_again", bare_pair, 0);
     sample("nested", gates, 1);
+#endif
     sample("glibc", glibc_blocks, 1);
     sample("protected", protected_blocks, 1);
   }

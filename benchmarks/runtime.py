@@ -1,7 +1,7 @@
 """Usage: build/venv/bin/python benchmarks/runtime.py
 
 Times a gate against a bare WRPKRU pair, and the protected heap against glibc's. Writes
-out/bench/runtime.csv.
+out/bench/runtime.csv. Without protection keys, only the heap is timed.
 """
 
 import statistics
@@ -22,6 +22,7 @@ ROWS = [
 
 def measure() -> dict[str, list[float]]:
     flags = [str(layout.RUNTIME_OBJECT), f"-I{layout.INCLUDE.parent}", "-Wl,-z,now"]
+    flags += [] if HAS_KEYS else ["-DWITHOUT_KEYS"]
     lines = output_lines(Path(__file__).with_suffix(".c"), *flags)
     samples = defaultdict(list)
     for name, nanoseconds in map(str.split, lines):
@@ -30,11 +31,8 @@ def measure() -> dict[str, list[float]]:
 
 
 def main() -> None:
-    if not HAS_KEYS:
-        print("this CPU has no protection keys, so no gate is timed")
-        return
     samples, rows = measure(), []
-    for title, name, baseline in ROWS:
+    for title, name, baseline in (row for row in ROWS if row[1] in samples):
         ours, theirs = samples[name], samples[baseline]
         fastest = statistics.quantiles(ours, n=20)[0] / statistics.quantiles(theirs, n=20)[0]
         rows.append(paired_row(title, ours, theirs, fastest_twentieth_ratio=fastest))
