@@ -87,6 +87,18 @@ def test_questions_go_to_clang(flags, output):
     assert output in run(KEYMOAT_CC, *flags, input="").stdout
 
 
+@pytest.mark.parametrize("folder", ["work", "CMakeTmp"])
+@pytest.mark.parametrize("flags", ["-v", "-m64 -v", "-v -c -xc /dev/null", "-dumpversion", ""])
+def test_a_build_system_learns_what_clang_would_say(flags, folder, tmp_path):
+    (tmp_path / folder).mkdir()
+    ours, clangs = (
+        run(compiler, *flags.split(), cwd=tmp_path / folder, check=False)
+        for compiler in (KEYMOAT_CC, PLAIN_CC)
+    )
+    assert (ours.returncode, ours.stdout) == (clangs.returncode, clangs.stdout)
+    assert ours.stderr.splitlines()[:1] == clangs.stderr.splitlines()[:1]
+
+
 def test_tags_cannot_be_lost_by_going_round_the_linker(project):
     run(KEYMOAT_CC, "-S", "main.c", cwd=project)
     assert "__keymoat_tag" in refusal(PLAIN_CC, "main.s", "cipher.c", "invert.S", cwd=project)

@@ -23,8 +23,8 @@ RECORD_VARIABLE = "KEYMOAT_RECORD"
 _PROBE = re.compile(r"(^|/)(conftest\.\w+$|(CMakeTmp|CMakeScratch|CompilerIdC|meson-private)(/|$))")
 
 
-def _become_clang(arguments: Sequence[str]) -> NoReturn:
-    command = jobs.clang_command(arguments)
+def _become_clang(arguments: Sequence[str], *, may_link: bool = False) -> NoReturn:
+    command = jobs.clang_command(arguments, may_link=may_link)
     os.execvp(command[0], command)
 
 
@@ -65,7 +65,7 @@ def _drive(command_line: Sequence[str]) -> None:
         _answer(arguments[0])
         return
     if "-E" in arguments or "-###" in arguments or _is_probe(arguments):
-        _become_clang(arguments)
+        _become_clang(arguments, may_link=not all(word.startswith("-") for word in arguments))
 
     # A recorded link runs again later, so the objects that only it has must stay.
     record = os.environ.get(RECORD_VARIABLE)
@@ -73,6 +73,7 @@ def _drive(command_line: Sequence[str]) -> None:
     with nullcontext(Path(tempfile.mkdtemp(dir=record))) if keeps else scratch() as temporary:
         planned = jobs.plan_jobs(arguments, temporary)
         if "-v" in arguments and planned:
+            subprocess.run([layout.CLANG, "-v"], check=False)
             say("\n".join(" " + shlex.join(job) for job in planned))
         if not run_jobs([job for job in planned if not jobs.is_link(job)], temporary):
             raise SystemExit(1)

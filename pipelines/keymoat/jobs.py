@@ -14,6 +14,7 @@ _QUOTED = r' "((?:[^"\\]|\\.)*)"'
 _JOB = re.compile(rf"^(?:{_QUOTED})+$", re.MULTILINE | re.DOTALL)
 _LEVELS = {"-O0": 0, "-O": 1, "-O1": 1, "-Og": 1, "-O2": 2, "-Os": 2, "-Oz": 2}
 _LANGUAGES = {"c", "cpp-output", "ir"}
+_OPEN_ENVELOPES = "--fat-lto-objects"
 
 # These are passes of Clang's own pipeline, which keymoat puts off until after the link.
 _UNSUPPORTED = re.compile(
@@ -22,9 +23,11 @@ _UNSUPPORTED = re.compile(
 )
 
 
-def clang_command(arguments: Sequence[str]) -> list[str]:
+def clang_command(arguments: Sequence[str], *, may_link: bool = False) -> list[str]:
+    """Clang takes a flag for the linker as an input, and would link even for a bare `-v`."""
     ours = ["-D__KEYMOAT__", "-isystem", str(layout.INCLUDE), f"-fplugin={layout.PRAGMA_PLUGIN}"]
-    ours += ["-fuse-ld=lld", f"--ld-path={layout.LLD}", "-Wl,--fat-lto-objects"]
+    ours += ["-fuse-ld=lld", f"--ld-path={layout.LLD}"]
+    ours += [f"-Wl,{_OPEN_ENVELOPES}"] if may_link else []
     # The code that stands in for a pragma must not draw these.
     ours += ["-Wno-declaration-after-statement", "-Wno-extra-semi-stmt"]
     return [
@@ -51,10 +54,11 @@ def plan_jobs(arguments: Sequence[str], temporary: Path) -> list[list[str]]:
         raise KeymoatError(remarks or text.rstrip())
     if remarks:
         say(remarks)
-    return [
+    planned = (
         [re.sub(r"\\(.)", r"\1", word) for word in re.findall(_QUOTED, job[0], re.DOTALL)]
         for job in _JOB.finditer(text)
-    ]
+    )
+    return [[*job, _OPEN_ENVELOPES] if is_link(job) else job for job in planned]
 
 
 def output_of(job: Sequence[str]) -> str:
