@@ -23,6 +23,12 @@ needs_keys = pytest.mark.skipif(
 
 HOURS = 3 * 3600
 LIBRARIES = "libcrypto.so.3", "libssl.so.3"
+# OpenSSL picks its assembly by the CPU. These values of OPENSSL_ia32cap hide features from it.
+CPUS = {
+    "all": "~0:~0",
+    "no AVX-512, ADX or SHA": "~0:~0xf02b0000",
+    "no AVX": "~0x1000000000000000:0",
+}
 # Some of OpenSSL's test servers listen on every address, so they get a network with only loopback.
 ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
@@ -72,6 +78,20 @@ def test_the_interface_is_the_plain_one(out, library):
     assert hardened == plain
 
 
+@pytest.mark.parametrize("flavour", ["plain", "hardened"])
+def test_it_has_the_assembly_for_recent_cpus(out, flavour):
+    """Its generators leave that out, and say nothing, if they do not know the compiler."""
+    symbols = set(run("nm", "-j", out / flavour / "lib/libcrypto.so.3").stdout.split())
+    assert symbols >= {
+        "bn_sqrx8x_internal",
+        "ecp_nistz256_point_addx",
+        "_aesni_ctr32_ghash_6x",
+        "sha512_block_data_order_avx2",
+        "ChaCha20_8x",
+        "poly1305_blocks_avx2",
+    }
+
+
 @pytest.mark.parametrize(
     "use",
     [
@@ -84,9 +104,15 @@ def test_the_interface_is_the_plain_one(out, library):
         'sign("ed25519")',
         'agree("x25519")',
         'expand("sha256")',
+        "power(512)",
+        "power(1024)",
+        "power(2048)",
     ],
 )
-def test_a_plain_caller_finds_nothing_left(out, use, machine, probe, tmp_path):
+@pytest.mark.parametrize("cpu", CPUS)
+def test_a_plain_caller_finds_nothing_left(out, use, cpu, machine, probe, tmp_path, monkeypatch):
+    for variables in os.environ, machine.environment:
+        monkeypatch.setitem(variables, "OPENSSL_ia32cap", CPUS[cpu])
     builds = [
         (PLAIN_CC, ["-w", f"-DUSE={use}", f"-I{at}/include", f"-L{at}/lib", "-lcrypto", rpath])
         for at in (out / "plain", out / "hardened")

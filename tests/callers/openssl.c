@@ -1,10 +1,15 @@
 // An ordinary program that wipes its own key. Only OpenSSL is hardened. USE picks what it does.
+#include <openssl/bn.h>
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
 
 #include "case.h"
 
-static uint8_t key[KEY_SIZE], text[TEXT_SIZE], output[2 * TEXT_SIZE];
+// The widest loops of the assembly start only at some hundred bytes.
+enum { LONG_SIZE = 2048, TAG_SIZE = 16 };
+
+static uint8_t key[KEY_SIZE], text[TEXT_SIZE], long_text[LONG_SIZE];
+static uint8_t output[LONG_SIZE + TEXT_SIZE + TAG_SIZE];
 static size_t size = sizeof output;
 
 static int seal(const char *name) {
@@ -13,8 +18,23 @@ static int seal(const char *name) {
   EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
   return EVP_EncryptInit_ex(cipher, EVP_get_cipherbyname(name), NULL, key, nonce) &&
          EVP_EncryptUpdate(cipher, output, &part, text, sizeof text) &&
-         EVP_EncryptFinal_ex(cipher, output + part, &part) &&
-         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, 16, output + TEXT_SIZE);
+         EVP_EncryptUpdate(cipher, output + TEXT_SIZE, &part, long_text, sizeof long_text) &&
+         EVP_EncryptFinal_ex(cipher, output, &part) &&
+         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, output + size - TAG_SIZE);
+}
+
+// The core of RSA, with a modulus and an exponent that follow from the key. Each size has its code.
+static int power(int bits) {
+  BN_CTX *pool = BN_CTX_new();
+  BIGNUM *modulus = BN_bin2bn(key, sizeof key, NULL), *base = BN_new(), *exponent = BN_new();
+  BIGNUM *first = BN_new(), *second = BN_new();
+  for (int doubling = 0; doubling < 4; doubling++)
+    BN_sqr(modulus, modulus, pool);
+  return BN_mask_bits(modulus, bits) && BN_set_bit(modulus, bits - 1) && BN_set_bit(modulus, 0) &&
+         BN_rshift(base, modulus, 1) && BN_rshift(exponent, modulus, 2) &&
+         BN_mod_exp_mont_consttime_x2(first, base, exponent, modulus, NULL, second, exponent, base,
+                                      modulus, NULL, pool) &&
+         BN_bn2binpad(first, output, bits / 8) > 0;
 }
 
 static int authenticate(const char *digest) {
