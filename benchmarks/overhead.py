@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -24,11 +25,12 @@ from keymoat.request import Request
 from keymoat.targets.recipe import read_recipe
 from keymoat.targets.target import Target
 from reports import HAS_KEYS, OUT, REPORTS, show, write_table
-from subjects import Setting, code_size
+from subjects import Setting, Subject, code_size, command
 from ungated import build_ungated
 
 SECONDS = float(os.environ.get("BENCH_SECONDS", "12"))
 SAMPLE_NANOSECONDS = 2e6
+LONG_NANOSECONDS = 1e8
 LEAST_ROUNDS = 2
 # A process is a little faster or slower for life, by where its pages lie.
 LAUNCHES = 8
@@ -51,6 +53,17 @@ class Row:
     peak_kib: int | None = None
 
 
+def in_turns(subjects: dict[str, Subject], count: int) -> Round:
+    return {build: subject.sample(count) / count for build, subject in subjects.items()}
+
+
+def at_once(subjects: dict[str, Subject], count: int) -> Round:
+    """Long operations share the one core, where the scheduler gives them short turns."""
+    with ThreadPoolExecutor(len(subjects)) as pool:
+        times = pool.map(lambda subject: subject.sample(count) / count, subjects.values())
+        return dict(zip(subjects, times, strict=True))
+
+
 def launch(case: Case, parent: Path, chance: random.Random) -> tuple[list[Round], dict[str, int]]:
     """Starts all builds afresh. Returns rounds of nanoseconds per operation, and peak memory."""
     with ExitStack() as running:
@@ -59,15 +72,16 @@ def launch(case: Case, parent: Path, chance: random.Random) -> tuple[list[Round]
             setting = Setting.inside(parent, OUT / case.target / BUILDS[build], "pkey")
             subjects[build] = running.enter_context(case.subject(setting, *case.arguments))
         count = subjects["plain"].least_count
-        while subjects["plain"].sample(count) < SAMPLE_NANOSECONDS:
+        while (took := subjects["plain"].sample(count)) < SAMPLE_NANOSECONDS:
             count *= 2
+        is_long = case.subject is command and took > LONG_NANOSECONDS
         for subject in subjects.values():
             subject.warm_up(count)
         rounds: list[Round] = []
         deadline = time.monotonic() + SECONDS / LAUNCHES
         while time.monotonic() < deadline or len(rounds) < LEAST_ROUNDS:
-            order = chance.sample(TIMED, len(TIMED))
-            rounds.append({build: subjects[build].sample(count) / count for build in order})
+            shuffled = {build: subjects[build] for build in chance.sample(TIMED, len(TIMED))}
+            rounds.append((at_once if is_long else in_turns)(shuffled, count))
         return rounds, {build: subject.peak_kib() for build, subject in subjects.items()}
 
 
