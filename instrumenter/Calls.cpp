@@ -65,12 +65,18 @@ void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   CallBase *Opened = &Call;
   IRBuilder<> Builder(&Call);
   if (!T.Guards.empty()) {
-    Value *Holds = Builder.getInt32(0);
-    for (const RuntimeCall &Guard : T.Guards)
-      Holds = Builder.CreateOr(callOn(Builder, Guard, Call, Builder.getInt32Ty()), Holds);
-    Opened = &duplicate(Call, Builder.CreateIsNotNull(Holds), M);
+    const bool Stays = M.IsOnEitherSide && !M.Closed.contains(&Call);
+    // Then a gate that is open already would only lead to the same call.
+    const bool IsAlike = Stays && !T.Callee && T.Before.empty() && T.After.empty();
+    Value *Holds = Builder.getFalse();
+    for (const RuntimeCall &Guard : T.Guards) {
+      Value *Answer = callOn(Builder, Guard, Call, Builder.getInt32Ty());
+      const auto Test = IsAlike ? CmpInst::ICMP_SGT : CmpInst::ICMP_NE;
+      Holds = Builder.CreateOr(Builder.CreateICmp(Test, Answer, Builder.getInt32(0)), Holds);
+    }
+    Opened = &duplicate(Call, Holds, M);
     setSide(*Opened, "open", M);
-    setSide(Call, M.IsOnEitherSide && !M.Closed.contains(&Call) ? "either" : "closed", M);
+    setSide(Call, Stays ? "either" : "closed", M);
     if (T.Callee)
       Call.setCalledOperand(T.Callee->PlainCopy);
   }

@@ -12,11 +12,7 @@ namespace keymoat {
 /// `if (Test()) return Other(arguments);`. Returns the block that holds the call alone.
 static BasicBlock *callInstead(Function &F, Value *Other,
                                function_ref<Value *(IRBuilder<> &)> Test) {
-  BasicBlock &Entry = F.getEntryBlock();
-  for (Instruction &I : make_early_inc_range(Entry))
-    if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
-      Local->moveBefore(&Entry.front());
-  IRBuilder<> Builder(&Entry, Entry.getFirstNonPHIOrDbgOrAlloca());
+  IRBuilder<> Builder(&F.getEntryBlock(), afterLocals(F));
   if (DISubprogram *Source = F.getSubprogram())
     Builder.SetCurrentDebugLocation(DILocation::get(F.getContext(), Source->getLine(), 0, Source));
   const DebugLoc Line = Builder.getCurrentDebugLocation();

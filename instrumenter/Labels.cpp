@@ -23,7 +23,9 @@ static Constant *variableFor(Module &M, Label Domains) {
 static Value *labelAt(IRBuilder<> &Builder, Value *Pointer) {
   constexpr unsigned LabelShift = 56;
   Value *Entry = callRuntime(Builder, "__keymoat_is_protected", Builder.getInt32Ty(), Pointer);
-  Value *Number = Builder.CreateBinaryIntrinsic(Intrinsic::usub_sat, Entry, Builder.getInt32(1));
+  Value *One = Builder.getInt32(1);
+  Value *Number =
+      Builder.CreateSub(Builder.CreateBinaryIntrinsic(Intrinsic::smax, Entry, One), One);
   return Builder.CreateShl(Builder.CreateZExt(Number, Builder.getInt64Ty()), LabelShift);
 }
 

@@ -2,6 +2,8 @@
 
 #include "Rewrite.h"
 
+#include "../runtime/layout.h"
+
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
@@ -10,35 +12,6 @@
 using namespace llvm;
 
 namespace keymoat {
-
-/// Those that abi.h marks with KEYMOAT_QUESTION.
-static bool isQuestion(StringRef Name) {
-  return Name.consume_front("__keymoat_") &&
-         is_contained({"is_protected", "is_outside", "allocated", "shadow", "widen"}, Name);
-}
-
-CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
-                      ArrayRef<Value *> Arguments) {
-  const auto Types = to_vector(map_range(Arguments, [](Value *V) { return V->getType(); }));
-  Module &M = *Builder.GetInsertBlock()->getModule();
-  CallInst *Call = Builder.CreateCall(
-      M.getOrInsertFunction(Name.str(), FunctionType::get(Result, Types, false)), Arguments);
-  if (Function *Callee = Call->getCalledFunction(); Callee && isQuestion(Callee->getName())) {
-    Call->setCallingConv(CallingConv::PreserveMost);
-    Callee->setCallingConv(CallingConv::PreserveMost);
-    Callee->setDoesNotAccessMemory();
-    for (const auto Trait : {Attribute::NoUnwind, Attribute::WillReturn})
-      Callee->addFnAttr(Trait);
-  }
-  return Call;
-}
-
-Value *holdsForAny(IRBuilder<> &Builder, StringRef Test, ArrayRef<Value *> Values) {
-  Value *Holds = Builder.getInt32(0);
-  for (Value *Each : Values)
-    Holds = Builder.CreateOr(callRuntime(Builder, Test, Builder.getInt32Ty(), Each), Holds);
-  return Builder.CreateIsNotNull(Holds);
-}
 
 static Value *sizeOf(IRBuilder<> &Builder, AllocaInst &Local) {
   const uint64_t Each = Local.getDataLayout().getTypeAllocSize(Local.getAllocatedType());
@@ -91,10 +64,59 @@ void moveLocal(IRBuilder<> &Builder, AllocaInst &Local, StringRef Home, Label Do
   Local.eraseFromParent();
 }
 
+BasicBlock::iterator afterLocals(Function &F) {
+  BasicBlock &Entry = F.getEntryBlock();
+  for (Instruction &I : make_early_inc_range(Entry))
+    if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
+      Local->moveBefore(&Entry.front());
+  return Entry.getFirstNonPHIOrDbgOrAlloca();
+}
+
 static bool fitOneBlock(const Marks &M) {
   return all_of(M.Homes, [](const auto &Each) {
     return Each.second == "either" && Each.first->isStaticAlloca() && Each.first->getAlign() <= 16;
   });
+}
+
+/// A field of the runtime's `struct stacks`, in those of this thread's latest gate.
+static Value *stacksField(IRBuilder<> &Builder, unsigned Offset) {
+  auto *Thread = cast<GlobalVariable>(Builder.GetInsertBlock()->getModule()->getOrInsertGlobal(
+      "__keymoat_thread", Builder.getPtrTy()));
+  Thread->setThreadLocalMode(GlobalValue::InitialExecTLSModel);
+  Value *Stacks = Builder.CreateLoad(Builder.getPtrTy(), Builder.CreateThreadLocalAddress(Thread));
+  return Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Stacks, Offset);
+}
+
+static Value *isInGate(IRBuilder<> &Builder) {
+  Type *Word = Builder.getInt64Ty();
+  Value *Bottom = Builder.CreateLoad(Word, stacksField(Builder, STACKS_BOTTOM));
+  Value *Size = Builder.CreateLoad(Word, stacksField(Builder, STACKS_SIZE));
+  Value *Here = Builder.CreatePtrToInt(Builder.CreateStackSave(), Word);
+  return Builder.CreateICmpULT(Builder.CreateSub(Here, Bottom), Size);
+}
+
+/// A signal handler takes its own variables from below the top.
+static void setOrdinaryTop(IRBuilder<> &Builder, Value *Top) {
+  Value *Place = stacksField(Builder, STACKS_ORDINARY_TOP);
+  Builder.CreateFence(AtomicOrdering::SequentiallyConsistent, SyncScope::SingleThread);
+  Builder.CreateStore(Top, Place);
+  Builder.CreateFence(AtomicOrdering::SequentiallyConsistent, SyncScope::SingleThread);
+}
+
+/// `Home`, or inside a gate a block of its size on the ordinary stack.
+static Value *takeBlock(IRBuilder<> &Builder, Value *Home, uint64_t Size) {
+  BasicBlock *Head = Builder.GetInsertBlock();
+  Instruction *Rest = &*Builder.GetInsertPoint();
+  Instruction *Inside = SplitBlockAndInsertIfThen(isInGate(Builder), Rest, false);
+  Builder.SetInsertPoint(Inside);
+  Value *Top = Builder.CreateLoad(Builder.getPtrTy(), stacksField(Builder, STACKS_ORDINARY_TOP));
+  Value *Taken = Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Top, -Size);
+  setOrdinaryTop(Builder, Taken);
+  Builder.SetInsertPoint(Rest);
+  PHINode *Block = Builder.CreatePHI(Builder.getPtrTy(), 2);
+  Block->addIncoming(Home, Head);
+  Block->addIncoming(Taken, Inside->getParent());
+  return Block;
 }
 
 /// Variables that move only inside a gate do so together, which costs closed callers one call.
@@ -105,8 +127,8 @@ static void moveTogether(Marks &M) {
     Offsets.push_back(alignTo(Offsets.back() + *Local->getAllocationSize(M.F.getDataLayout()), 16));
   AllocaInst *Home = Builder.CreateAlloca(ArrayType::get(Builder.getInt8Ty(), Offsets.back()));
   Home->setAlignment(Align(16));
-  Value *Block = callRuntime(Builder, "__keymoat_either_local", Builder.getPtrTy(),
-                             {Builder.getInt64(Offsets.back()), Builder.getInt64(16), Home});
+  Builder.SetInsertPoint(afterLocals(M.F));
+  Value *Block = takeBlock(Builder, Home, Offsets.back());
   for (const auto &[Local, Offset] : zip(make_first_range(M.Homes), Offsets))
     Local->replaceAllUsesWith(Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offset));
   for (AllocaInst *Local : make_first_range(M.Homes))
@@ -120,8 +142,7 @@ static void moveTogether(Marks &M) {
     Builder.SetInsertPoint(End);
     Builder.SetInsertPoint(
         SplitBlockAndInsertIfThen(Builder.CreateICmpNE(Block, Home), End, false));
-    callRuntime(Builder, "__keymoat_end_local", Builder.getVoidTy(),
-                Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offsets.back()));
+    setOrdinaryTop(Builder, Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offsets.back()));
   }
 }
 

@@ -152,7 +152,7 @@ void bypassWhenPublic(CallInst &Call, ArrayRef<Value *> Inputs) {
   IRBuilder<> Builder(&Call);
   const auto Pointers =
       to_vector(make_filter_range(Inputs, [](Value *V) { return V->getType()->isPointerTy(); }));
-  duplicate(Call, Builder.CreateNot(holdsForAny(Builder, "__keymoat_is_protected", Pointers)));
+  duplicate(Call, Builder.CreateNot(anyIsClosed(Builder, Pointers)));
 }
 
 void replace(CallInst &Call, Value *Through) {

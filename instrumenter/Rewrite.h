@@ -116,6 +116,9 @@ inline void shrink(llvm::Function &F) {
     F.addFnAttr(llvm::Attribute::MinSize);
 }
 
+/// Gathers the variables of fixed size at the start of `F`, so that a branch may follow them.
+llvm::BasicBlock::iterator afterLocals(llvm::Function &F);
+
 void relocateLocals(Marks &M);
 
 /// A `longjmp` abandons frames on the protected stack too.
@@ -132,6 +135,8 @@ llvm::CallInst *callRuntime(llvm::IRBuilder<> &Builder, const llvm::Twine &Name,
 /// Whether the runtime's `Test` holds for any of `Values`.
 llvm::Value *holdsForAny(llvm::IRBuilder<> &Builder, llvm::StringRef Test,
                          llvm::ArrayRef<llvm::Value *> Values);
+/// Whether any of `Pointers` leads to protected memory that no gate has opened.
+llvm::Value *anyIsClosed(llvm::IRBuilder<> &Builder, llvm::ArrayRef<llvm::Value *> Pointers);
 /// Tells the runtime of an audit build what a buffer is called. `Size` 0 is that of a heap block.
 void nameBuffer(llvm::IRBuilder<> &Builder, llvm::Value *Start, llvm::Value *Size,
                 llvm::StringRef Name);

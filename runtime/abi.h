@@ -37,7 +37,8 @@ uint32_t __keymoat_leave(keymoat_body *body, void *block);
 // paths, so its caller need not save registers. The instrumenter has a list of these.
 #define KEYMOAT_QUESTION __attribute__((preserve_most))
 
-// 0, or else one more than the number of its label.
+// 0 for ordinary memory, and -1 for what the caller's gate has opened. Otherwise, one more than the
+// number of its label.
 KEYMOAT_QUESTION int __keymoat_is_protected(const void *address);
 // The label that has the domains of `label`, and those of the memory at `witness`.
 KEYMOAT_QUESTION keymoat_label __keymoat_widen(keymoat_label label, const void *witness);

@@ -20,7 +20,9 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE };
 #define LARGE __attribute__((section(".bss.large")))
 
 // What a server calls many times for each connection lies together, so that it misses less.
-#define HOT __attribute__((section(".text.keymoat_hot")))
+// The linker puts this code next to the gates.
+#define HOT __attribute__((section("keymoat_hot")))
+#define HOT_DATA __attribute__((section(".data.keymoat_hot")))
 
 static inline uintptr_t round_up(uintptr_t size, uintptr_t unit) {
   return (size + unit - 1) & -unit;

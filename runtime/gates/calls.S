@@ -24,7 +24,31 @@
   ret
 .endm
 
-  .section .text.keymoat_hot, "ax", @progbits
+  .section keymoat_hot, "ax", @progbits
+
+// A gate from closed code that is not like the thread's latest. The mask is in rax.
+  .hidden enter_another_label
+function enter_another_label
+  push %rax
+  push %rdi
+  push %rdi
+  .cfi_adjust_cfa_offset 24
+  mov $-1 << LABEL_SHIFT, %rdi
+  and %r10, %rdi
+  call keymoat_change_label_quickly
+  mov %rax, %r11
+  test %rax, %rax
+  cmovnz %rdi, %rax
+  xor %rax, %r10
+  pop %rdi
+  pop %rdi
+  pop %rax
+  .cfi_adjust_cfa_offset -24
+  test %r11, %r11
+  jnz keymoat_enter_with_registers
+enter_the_long_way:
+  gather keymoat_enter_for
+end enter_another_label
 
 // The rest of the result's register may hold a secret.
 .irp bits, 0, 8, 16, 32, 64
@@ -37,11 +61,10 @@ function __keymoat_enter_call_\bits
 1:
   mov $mask, %rax
   cmpb $0, keymoat_enters_slowly(%rip)
-  jne 2f
+  jne enter_the_long_way
   cmpq $0, STACKS_LABEL(%r11)
   je keymoat_enter_with_registers
-2:
-  gather keymoat_enter_for
+  jmp enter_another_label
 end __keymoat_enter_call_\bits
 
 function __keymoat_enter_label_call_\bits
@@ -59,13 +82,13 @@ function __keymoat_enter_label_call_\bits
   xor STACKS_LABEL(%r11), %rax
   shr $LABEL_SHIFT, %rax
   or keymoat_enters_slowly(%rip), %al
-  jnz 2f
-  xor STACKS_LABEL(%r11), %r10
   mov $mask, %rax
+  jnz enter_another_label
+  xor STACKS_LABEL(%r11), %r10
   jmp keymoat_enter_with_registers
 2:
   mov $mask, %rax
-  gather keymoat_enter_for
+  jmp enter_the_long_way
 end __keymoat_enter_label_call_\bits
 
 function __keymoat_stay_open_call_\bits

@@ -48,6 +48,9 @@ static_assert(offsetof(struct stacks, stays_open) == STACKS_STAYS_OPEN, "see lay
 // a label lacks a key, or there are coroutines.
 extern atomic_bool keymoat_enters_slowly;
 uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label);
+// For calls.S, outside a gate: makes the stacks current that a gate for `label` runs on. Null if
+// the gate must take its long way.
+KEYMOAT_QUESTION struct stacks *keymoat_change_label_quickly(keymoat_label label);
 // Those that go with the caller's ordinary stack.
 struct stacks *keymoat_current_stacks(void);
 // Those of `label` that have the same base as `other`.

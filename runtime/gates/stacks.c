@@ -13,7 +13,7 @@
 
 enum { LONGEST_JUMP = 64 << 20, TABLE_SIZE = MOST_LABELS * sizeof(struct stacks) };
 
-atomic_bool keymoat_enters_slowly;
+HOT_DATA atomic_bool keymoat_enters_slowly;
 
 // Just inside, so that a gate counts as entered as soon as it has switched.
 static char *stack_start(const struct stacks *stacks) {
@@ -64,12 +64,17 @@ __attribute__((noinline)) static struct stacks *add_stacks(struct stacks *base,
   return stacks;
 }
 
-struct stacks *keymoat_stacks_of(struct stacks *other, keymoat_label label) {
-  struct stacks *base = other->base;
+// Null if they are yet to be made.
+static struct stacks *made_stacks(struct stacks *base, keymoat_label label) {
   if (!label)
     return base;
   const bool exists = base->by_label && base->by_label[number_of(label)].size;
-  return exists ? &base->by_label[number_of(label)] : add_stacks(base, label);
+  return exists ? &base->by_label[number_of(label)] : NULL;
+}
+
+struct stacks *keymoat_stacks_of(struct stacks *other, keymoat_label label) {
+  struct stacks *made = made_stacks(other->base, label);
+  return made ? made : add_stacks(other->base, label);
 }
 
 // A thread may remember any of a coroutine's as those of its latest gate, so their table stays.
@@ -109,8 +114,7 @@ struct stacks *keymoat_current_stacks(void) {
 }
 
 // The locals of all labels are at one depth, so the current tops are all that there is to save.
-static struct stacks *change_label(struct stacks *old, keymoat_label label) {
-  struct stacks *new = keymoat_stacks_of(old, label);
+static struct stacks *change_stacks(struct stacks *old, struct stacks *new) {
   learn_rights(new);
   if (new != old) {
     const size_t depth = old->locals_start - old->tops.locals_top;
@@ -121,6 +125,16 @@ static struct stacks *change_label(struct stacks *old, keymoat_label label) {
   }
   keymoat_make_current(new);
   return new;
+}
+
+HOT KEYMOAT_QUESTION struct stacks *keymoat_change_label_quickly(keymoat_label label) {
+  struct stacks *old = keymoat_thread.stacks;
+  if (keymoat_enters_slowly || !old->size)
+    return NULL;
+  if (old->tops.ordinary_top)
+    return includes(old->opens, label) ? old : NULL;
+  struct stacks *new = made_stacks(old->base, label);
+  return new ? change_stacks(old, new) : NULL;
 }
 
 struct entry {
@@ -147,8 +161,8 @@ HOT uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label
   }
   struct stacks *outer = keymoat_current_stacks();
   const bool is_nested = outer->tops.ordinary_top;
-  struct stacks *stacks =
-      change_label(outer, is_nested ? keymoat_join_labels(outer->label, label) : label);
+  label = is_nested ? keymoat_join_labels(outer->label, label) : label;
+  struct stacks *stacks = change_stacks(outer, keymoat_stacks_of(outer, label));
   if (keymoat_labels.lack_keys)
     keymoat_hold_open();
   const uint32_t exit = keymoat_switch_stacks(body, block, stacks);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-_Atomic(uintptr_t) __keymoat_lowest_block = UINTPTR_MAX;
+HOT_DATA _Atomic(uintptr_t) __keymoat_lowest_block = UINTPTR_MAX;
 
 static char *new_extent(const struct arena *arena, size_t size, size_t alignment) {
   struct range *range = arena->range;
@@ -53,6 +53,8 @@ static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *s
 }
 
 void keymoat_open_range(struct range *range) {
+  static struct arena arenas[RANGES][MOST_LABELS];
+  range->arenas = arenas[range->number];
   range->page_notes = mmap(NULL, range->size / PAGE * sizeof *range->page_notes, READ_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (range->page_notes == MAP_FAILED)
@@ -66,7 +68,9 @@ void keymoat_open_range(struct range *range) {
 // The hooks are set after the arena exists, or its bookkeeping would be in the range too.
 static void create_arena(struct range *range, keymoat_label label) {
   struct arena *arena = &range->arenas[number_of(label)];
-  *arena = (struct arena){{.alloc = grow, .split = split, .merge = merge}, range, .label = label};
+  arena->hooks = (extent_hooks_t){.alloc = grow, .split = split, .merge = merge};
+  arena->range = range;
+  arena->label = label;
   extent_hooks_t *hooks = &arena->hooks;
   unsigned number = 0;
   size_t size = sizeof number;
@@ -90,8 +94,9 @@ static void create_wanted(void) { create_arena(wanted.range, wanted.label); }
 
 struct arena *keymoat_arena_of(struct range *range, keymoat_label label) {
   wanted.range = range, wanted.label = label;
-  pthread_once(&range->created[number_of(label)], create_wanted);
-  return &range->arenas[number_of(label)];
+  struct arena *arena = &range->arenas[number_of(label)];
+  pthread_once(&arena->created, create_wanted);
+  return arena;
 }
 
 // The change to `used` makes any thread that is growing an arena look at the size again.

@@ -17,6 +17,7 @@ struct arena {
   keymoat_label label;
   int flags; // For `mallocx`.
   struct spare spare;
+  pthread_once_t created;
 };
 
 struct range {
@@ -29,8 +30,7 @@ struct range {
   struct page_note {
     uint8_t class, label;
   } *page_notes;
-  pthread_once_t created[MOST_LABELS];
-  struct arena arenas[MOST_LABELS];
+  struct arena *arenas; // By label.
 };
 
 // `start`, `size` and `prepare` must be set.

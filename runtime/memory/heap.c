@@ -13,7 +13,7 @@
 
 _Thread_local keymoat_label __keymoat_new_label;
 
-static struct range heap = {.number = HEAP_RANGE};
+HOT_DATA static struct range heap = {.number = HEAP_RANGE};
 static pthread_once_t heap_once = PTHREAD_ONCE_INIT;
 
 static bool prepare(char *extent, size_t size, keymoat_label label) {
@@ -46,7 +46,7 @@ void keymoat_trim_heap(size_t room) {
   __keymoat_munmap(heap.start + kept, old - kept);
 }
 
-void *keymoat_heap_allocate(size_t size, size_t alignment, keymoat_label label) {
+HOT void *keymoat_heap_allocate(size_t size, size_t alignment, keymoat_label label) {
   void *block = alignment <= LEAST_ALIGNMENT ? keymoat_cached_block(&heap, size, label) : NULL;
   if (block)
     return block;
@@ -64,8 +64,13 @@ HOT static uint32_t wipe_and_free(void *block) {
 }
 
 void keymoat_heap_free(void *block) {
-  if (block)
-    __keymoat_enter(wipe_and_free, block, keymoat_block_label(&heap, block));
+  if (!block)
+    return;
+  const keymoat_label label = keymoat_block_label(&heap, block);
+  if (keymoat_in_gate() && includes(keymoat_thread.stacks->opens, label))
+    wipe_and_free(block);
+  else
+    __keymoat_enter(wipe_and_free, block, label);
 }
 
 struct copy {

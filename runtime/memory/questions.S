@@ -6,10 +6,12 @@
 // Leaves the entry for `address` in eax, and goes to `found` unless that is 0. A pointer may lie
 // just past its buffer, so at the start of a page this goes on to `ask_again`.
 .macro look_up address, low_half, found
+  cmp keymoat_protected_start(%rip), %\address
+  jb 8f
+  cmp keymoat_protected_end(%rip), %\address
+  ja 8f
   mov %\address, %rax
   shr $LEAF_SHIFT, %rax
-  cmp $LEAVES, %rax
-  jae 1f
   lea keymoat_leaves(%rip), %r11
   mov (%r11, %rax, 8), %r11
   test %r11, %r11
@@ -22,6 +24,7 @@
 1:
   test $(1 << PAGE_SHIFT) - 1, %\low_half
   jz 9f
+8:
 .endm
 
 .macro ask_again address, self
@@ -35,13 +38,28 @@
   ret
 .endm
 
-  .section .text.keymoat_hot, "ax", @progbits
+  .section keymoat_hot, "ax", @progbits
 
 function __keymoat_is_protected
 .Lis_protected:
   look_up rdi, edi, 2f
   xor %eax, %eax
+  ret
 2:
+  push %rcx
+  .cfi_adjust_cfa_offset 8
+  mov %eax, %ecx
+  test_stack r11
+  mov %ecx, %eax
+  jnc 3f
+  mov STACKS_OPENS(%r11), %r11
+  dec %ecx
+  bt %rcx, %r11
+  sbb %ecx, %ecx
+  or %ecx, %eax
+3:
+  pop %rcx
+  .cfi_adjust_cfa_offset -8
   ret
   ask_again rdi, .Lis_protected
 end __keymoat_is_protected

@@ -11,9 +11,9 @@
 
 static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 << 20;
 
-static struct range records = {.number = RECORDS_RANGE};
+HOT_DATA static struct range records = {.number = RECORDS_RANGE};
 static pthread_once_t records_once = PTHREAD_ONCE_INIT;
-struct shadowed keymoat_shadowed;
+HOT_DATA struct shadowed keymoat_shadowed;
 
 HOT KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
   return keymoat_has_shadow(field) ? (char *)field + keymoat_shadowed.distance : field;

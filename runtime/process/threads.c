@@ -14,6 +14,8 @@ enum { SIGNAL_STACK_SIZE = 256 << 10 };
 
 static struct stacks no_stacks = {.label = UINT64_MAX}; // No gate's short way serves it.
 _Thread_local struct thread keymoat_thread = {.stacks = &no_stacks};
+extern _Thread_local struct thread __keymoat_thread
+    __attribute__((alias("keymoat_thread"), visibility("default")));
 _Atomic(pthread_t) keymoat_threads[MOST_THREADS] LARGE;
 atomic_size_t keymoat_thread_limit;
 static pthread_key_t at_thread_exit;
