@@ -32,7 +32,8 @@ Value *targetIsAdmitted(CallBase &Call) {
                       linkerSymbol(M, "__stop_" + EntriesSection));
 }
 
-/// Outside code runs open throughout, because it may pass its own locals back in.
+/// Outside code runs open throughout, because it may pass its own locals back in. The caller has
+/// tested for its own unit already.
 Error openForOutsideCode(CallBase &Call, const Target &Others) {
   const std::set<int64_t> &Positions = Others.OutsideGuards;
   IRBuilder<> Builder(&Call);
@@ -49,22 +50,8 @@ Error openForOutsideCode(CallBase &Call, const Target &Others) {
   return outline(Opened.getParent(), G).takeError();
 }
 
-/// A closed caller has tested for its own unit already.
-Error addTests(CallBase &Call, const Target &Others) {
-  if (Others.Side != "either")
-    return openForOutsideCode(Call, Others);
-  duplicate(Call, targetIsAdmitted(Call));
-  if (!Others.OutsideGuards.empty()) {
-    CallBase &Near = duplicate(Call, targetIsNear(Call));
-    if (Error Failure = joinErrors(outline(Near.getParent(), {"leave"}).takeError(),
-                                   openForOutsideCode(Call, Others)))
-      return Failure;
-  }
-  return outline(Call.getParent(), {"leave"}).takeError();
-}
-
 /// The same for all calls that can share their tests.
-std::string dispatcherName(const CallBase &Call, const FunctionType &Type, const Target &Others) {
+std::string kindOf(const CallBase &Call, const FunctionType &Type, const Target &Others) {
   std::string Kind;
   raw_string_ostream Out(Kind);
   Out << Type << *Call.getFunctionType() << Call.getCallingConv() << Others.Side;
@@ -73,7 +60,53 @@ std::string dispatcherName(const CallBase &Call, const FunctionType &Type, const
     Out << ',' << Position;
   for (const Use &Extra : make_range(Call.arg_end(), Call.data_operands_end()))
     Out << *Extra;
-  return "keymoat.dispatch." + std::to_string(MD5Hash(Kind));
+  return std::to_string(MD5Hash(Kind));
+}
+
+/// Replaces `Call` by one of a stub, in which `AddTests` surrounds the same call.
+Expected<CallInst *> moveToStub(CallBase &Call, const Target &Others, StringRef Job,
+                                function_ref<Error(CallBase &, const Target &)> AddTests) {
+  SmallVector<Value *> Arguments(Call.args());
+  Arguments.push_back(Call.getCalledOperand());
+  const auto Types = to_vector(map_range(Arguments, [](Value *V) { return V->getType(); }));
+  auto *Type = FunctionType::get(Call.getType(), Types, false);
+  const std::string Name = ("keymoat." + Job + "." + kindOf(Call, *Type, Others)).str();
+
+  Function *Stub = Call.getModule()->getFunction(Name);
+  if (!Stub) {
+    IRBuilder<> Builder = startStub(Name, Type, *Call.getFunction());
+    Stub = Builder.GetInsertBlock()->getParent();
+    auto *Inner = Builder.Insert(cast<CallBase>(Call.clone()));
+    Inner->dropUnknownNonDebugMetadata();
+    Inner->setDebugLoc({});
+    for (Use &Argument : Inner->args())
+      Argument.set(Stub->getArg(Argument.getOperandNo()));
+    Inner->setCalledOperand(Stub->getArg(Call.arg_size()));
+    returnResult(Builder, *Inner);
+    if (Error Failure = AddTests(*Inner, Others))
+      return Failure;
+  }
+  CallInst *Tested = IRBuilder<>(&Call).CreateCall(Stub, Arguments);
+  Call.replaceAllUsesWith(Tested);
+  Call.eraseFromParent();
+  return Tested;
+}
+
+Error leave(CallBase &Call) { return outline(Call.getParent(), {"leave"}).takeError(); }
+
+Error openOrLeave(CallBase &Call, const Target &Others) {
+  if (Error Failure = openForOutsideCode(Call, Others))
+    return Failure;
+  return leave(Call);
+}
+
+Error stayOnSide(CallBase &Call, const Target &Others) {
+  duplicate(Call, targetIsAdmitted(Call));
+  if (Others.OutsideGuards.empty())
+    return leave(Call);
+  if (Error Failure = leave(duplicate(Call, targetIsNear(Call))))
+    return Failure;
+  return moveToStub(Call, Others, "far", openOrLeave).takeError();
 }
 
 } // namespace
@@ -91,34 +124,8 @@ Value *targetIsNear(CallBase &Call) {
 }
 
 Expected<CallInst *> dispatch(CallBase &Call, const Target &Others) {
-  SmallVector<Value *> Arguments(Call.args());
-  Arguments.push_back(Call.getCalledOperand());
-  const auto Types = to_vector(map_range(Arguments, [](Value *V) { return V->getType(); }));
-  auto *Type = FunctionType::get(Call.getType(), Types, false);
-  const std::string Name = dispatcherName(Call, *Type, Others);
-
-  Function *Dispatcher = Call.getModule()->getFunction(Name);
-  if (!Dispatcher) {
-    Dispatcher = Function::Create(Type, GlobalValue::InternalLinkage, Name, Call.getModule());
-    for (const Attribute Each : Call.getFunction()->getAttributes().getFnAttrs())
-      if (Each.isStringAttribute() || Each.hasAttribute(Attribute::UWTable))
-        Dispatcher->addFnAttr(Each);
-    shrink(*Dispatcher);
-    IRBuilder<> Builder(BasicBlock::Create(Call.getContext(), "", Dispatcher));
-    auto *Inner = Builder.Insert(cast<CallBase>(Call.clone()));
-    Inner->dropUnknownNonDebugMetadata();
-    Inner->setDebugLoc({});
-    for (Use &Argument : Inner->args())
-      Argument.set(Dispatcher->getArg(Argument.getOperandNo()));
-    Inner->setCalledOperand(Dispatcher->getArg(Call.arg_size()));
-    Call.getType()->isVoidTy() ? Builder.CreateRetVoid() : Builder.CreateRet(Inner);
-    if (Error Failure = addTests(*Inner, Others))
-      return Failure;
-  }
-  CallInst *Tested = IRBuilder<>(&Call).CreateCall(Dispatcher, Arguments);
-  Call.replaceAllUsesWith(Tested);
-  Call.eraseFromParent();
-  return Tested;
+  return moveToStub(Call, Others, "dispatch",
+                    Others.Side == "either" ? stayOnSide : openForOutsideCode);
 }
 
 } // namespace keymoat

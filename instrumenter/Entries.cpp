@@ -34,14 +34,16 @@ static BasicBlock *callInstead(Function &F, Value *Other,
   return Region;
 }
 
+static SmallVector<Value *> parametersAt(Function &F, const std::set<int64_t> &Positions) {
+  return to_vector_of<Value *>(map_range(Positions, [&](int64_t At) { return F.getArg(At); }));
+}
+
 /// A test of the parameters of `F` at `Positions`.
 static auto anyParameter(Function &F, StringRef Test, const std::set<int64_t> &Positions) {
   return [&F, Test, &Positions](IRBuilder<> &Builder) -> Value * {
     if (Positions.count(Untested))
       return Builder.getTrue();
-    return holdsForAny(Builder, Test, to_vector_of<Value *>(map_range(Positions, [&](int64_t At) {
-                         return F.getArg(At);
-                       })));
+    return holdsForAny(Builder, Test, parametersAt(F, Positions));
   };
 }
 
@@ -60,8 +62,12 @@ Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
   Function &F = *Gated.Original;
   admitOpenCallers(F);
   shrink(F);
-  BasicBlock *Call =
-      callInstead(F, Gated.Copy, anyParameter(F, "__keymoat_is_protected", Positions));
+  // With no domains of its own, the gate would add nothing to one that has opened its arguments.
+  const bool OnlyWidens = Gated.IsOnEitherSide && !Gated.Gate.Domains;
+  BasicBlock *Call = callInstead(F, Gated.Copy, [&](IRBuilder<> &Builder) {
+    return OnlyWidens ? anyIsClosed(Builder, parametersAt(F, Positions))
+                      : anyParameter(F, "__keymoat_is_protected", Positions)(Builder);
+  });
   Gate G{"enter", Gated.Gate.Domains};
   G.addWitnesses(Call->front(), Gated.Gate.Witnesses);
   return outline(Call, G).takeError();

@@ -39,7 +39,7 @@ void removeLifetimeMarkers(BasicBlock &Block) {
 }
 
 /// What the witnesses come from, at the `Call` that is to go through the gate.
-Value *labelFor(IRBuilder<> &Builder, CallInst &Call, const Gate &G) {
+SetVector<Value *> witnessesAt(CallInst &Call, const Gate &G) {
   SetVector<Value *> Behind, Sources;
   for (Use *Witness : G.Witnesses)
     (Witness->getUser() == &Call ? Sources : Behind).insert(Witness->get());
@@ -55,7 +55,7 @@ Value *labelFor(IRBuilder<> &Builder, CallInst &Call, const Gate &G) {
           Behind.insert(Base);
   }
   Sources.remove_if([](Value *V) { return !V->getType()->isPointerTy(); });
-  return labelOf(Builder, G.Domains, Sources.getArrayRef());
+  return Sources;
 }
 
 /// Makes the same call through a gate. The arguments after the `Inputs` are places for outputs.
@@ -76,7 +76,7 @@ Value *passInBlock(CallInst &Call, unsigned Inputs, const Gate &G) {
     Builder.CreateStore(Input, Field(Input));
   SmallVector<Value *> Arguments{makeThunk(*Call.getCalledFunction(), Layout, Inputs), Block};
   if (G.Kind != "leave")
-    Arguments.push_back(labelFor(Builder, Call, G));
+    Arguments.push_back(labelOf(Builder, G.Domains, witnessesAt(Call, G).getArrayRef()));
   Value *Exit = callRuntime(Builder, "__keymoat_" + G.Kind, Builder.getInt32Ty(), Arguments);
   if (!Call.getType()->isVoidTy())
     Exit = Builder.CreateTrunc(Exit, Call.getType());
@@ -120,7 +120,12 @@ bool fitsRegisters(const CallInst &Call) {
 Value *passInRegisters(CallInst &Call, const Gate &G) {
   IRBuilder<> Builder(&Call);
   SmallVector<Value *> Arguments{Call.getCalledOperand()};
-  Value *Opened = labelFor(Builder, Call, G);
+  SetVector<Value *> Witnesses = witnessesAt(Call, G);
+  SmallVector<unsigned> Passed; // A stub looks at these.
+  for (const Use &Argument : Call.args())
+    if (G.Domains && G.Kind == "enter" && Witnesses.remove(Argument))
+      Passed.push_back(Argument.getOperandNo() + 1);
+  Value *Opened = labelOf(Builder, G.Domains, Witnesses.getArrayRef());
   if (!isa<Constant>(Opened))
     Arguments[0] = Builder.CreatePtrAdd(Arguments[0], Opened);
   const StringRef Name = G.Kind == "enter" && !isa<Constant>(Opened) ? "enter_label" : G.Kind;
@@ -141,8 +146,10 @@ Value *passInRegisters(CallInst &Call, const Gate &G) {
                      ->getOrInsertFunction(("__keymoat_" + Name + "_call_" + Twine(Kind)).str(),
                                            Builder.getVoidTy())
                      .getCallee();
-  CallInst *Through =
-      Builder.CreateCall(FunctionType::get(Call.getType(), Types, false), Entry, Arguments);
+  auto *Signature = FunctionType::get(Call.getType(), Types, false);
+  if (!Passed.empty())
+    Entry = wideningStub(Entry, Signature, Passed, *Call.getFunction());
+  CallInst *Through = Builder.CreateCall(Signature, Entry, Arguments);
   Through->addParamAttr(0, Attribute::Nest);
   return Through;
 }

@@ -97,6 +97,15 @@ struct Gate {
 /// Returns the function that now holds the region, or null if that was one call, which needs none.
 llvm::Expected<llvm::Function *> outline(llvm::ArrayRef<llvm::BasicBlock *> Region, const Gate &G);
 
+/// Begins a function that is compiled like `Caller`.
+llvm::IRBuilder<> startStub(const llvm::Twine &Name, llvm::FunctionType *Type,
+                            llvm::Function &Caller);
+void returnResult(llvm::IRBuilder<> &Builder, llvm::CallBase &Call);
+/// Stands in for `Entry`, a gate of runtime/gates/calls.S that takes a label. It widens that by the
+/// labels of its arguments at `Witnesses`.
+llvm::Function *wideningStub(llvm::Value *Entry, llvm::FunctionType *Type,
+                             llvm::ArrayRef<unsigned> Witnesses, llvm::Function &Caller);
+
 /// The process's label for `Domains`, widened by those of the memory at `Witnesses`.
 llvm::Value *labelOf(llvm::IRBuilder<> &Builder, Label Domains,
                      llvm::ArrayRef<llvm::Value *> Witnesses = {});

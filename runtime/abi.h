@@ -40,6 +40,10 @@ uint32_t __keymoat_leave(keymoat_body *body, void *block);
 // 0 for ordinary memory, and -1 for what the caller's gate has opened. Otherwise, one more than the
 // number of its label.
 KEYMOAT_QUESTION int __keymoat_is_protected(const void *address);
+// It gives 0 for any address outside these bounds, as for glibc's main arena and the main stack.
+extern struct keymoat_span {
+  _Atomic(uintptr_t) start, end;
+} __keymoat_protected_span;
 // The label that has the domains of `label`, and those of the memory at `witness`.
 KEYMOAT_QUESTION keymoat_label __keymoat_widen(keymoat_label label, const void *witness);
 

@@ -8,10 +8,8 @@
 enum { LEAF_PAGES = ((size_t)1 << LEAF_SHIFT) / PAGE };
 
 __attribute__((used)) _Atomic(uint8_t) *_Atomic keymoat_leaves[LEAVES] LARGE;
-// No page outside these was ever protected. The main stack and glibc's main arena usually lie
-// there.
-HOT_DATA __attribute__((used)) _Atomic(uintptr_t) keymoat_protected_start = UINTPTR_MAX,
-                                                  keymoat_protected_end;
+HOT_DATA __attribute__((used)) struct keymoat_span keymoat_span = {.start = UINTPTR_MAX};
+extern struct keymoat_span __keymoat_protected_span __attribute__((alias("keymoat_span")));
 
 static unsigned entry_at(uintptr_t address) {
   const uintptr_t page = address / PAGE;
@@ -42,10 +40,10 @@ static bool add_leaf(size_t number) {
 bool keymoat_map_pages(const char *start, const char *end, keymoat_label label) {
   if ((uintptr_t)end >> LEAF_SHIFT >= LEAVES)
     return false;
-  if ((uintptr_t)start < keymoat_protected_start)
-    keymoat_protected_start = (uintptr_t)start / PAGE * PAGE;
-  if ((uintptr_t)end > keymoat_protected_end)
-    keymoat_protected_end = (uintptr_t)end;
+  if ((uintptr_t)start < keymoat_span.start)
+    keymoat_span.start = (uintptr_t)start / PAGE * PAGE;
+  if ((uintptr_t)end > keymoat_span.end)
+    keymoat_span.end = (uintptr_t)end;
   for (uintptr_t page = (uintptr_t)start / PAGE; page < (uintptr_t)end / PAGE; page++) {
     const size_t leaf = page / LEAF_PAGES;
     if (!keymoat_leaves[leaf] && !add_leaf(leaf))
