@@ -119,7 +119,7 @@ static Value *takeBlock(IRBuilder<> &Builder, Value *Home, uint64_t Size) {
   return Block;
 }
 
-/// Variables that move only inside a gate do so together, which costs closed callers one call.
+/// Variables that move only inside a gate do so together, which costs closed callers one test.
 static void moveTogether(Marks &M) {
   IRBuilder<> Builder(&M.F.getEntryBlock(), M.F.getEntryBlock().begin());
   SmallVector<uint64_t> Offsets{0};

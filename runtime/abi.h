@@ -33,8 +33,9 @@ uint32_t __keymoat_leave(keymoat_body *body, void *block);
 // __keymoat_stay_open_call_BITS, by the width of its result, and __keymoat_leave_call_COUNT, by the
 // number of its arguments.
 
-// A question about an address, whose answer stands while the memory there lives. It is asked on hot
-// paths, so its caller need not save registers. The instrumenter has a list of these.
+// A question about an address, whose answer stands while the memory there lives and the caller stays
+// on its side. It is asked on hot paths, so its caller need not save registers. The instrumenter has
+// a list of these.
 #define KEYMOAT_QUESTION __attribute__((preserve_most))
 
 // 0 for ordinary memory, and -1 for what the caller's gate has opened. Otherwise, one more than the
@@ -82,8 +83,8 @@ void *__keymoat_protected_local(size_t size, size_t alignment, keymoat_label lab
 void *__keymoat_ordinary_local(size_t size, size_t alignment);
 // The same inside a gate. Outside, the variable's own place, `local`.
 void *__keymoat_either_local(size_t size, size_t alignment, void *local);
-// Gives back one that moved, and all since. Its size must be a multiple of 16, its alignment 16.
-void __keymoat_end_local(void *end);
+// Code may do that by itself, through the fields that layout.h places.
+extern _Thread_local struct thread __keymoat_thread;
 
 // This thread's copy of a secret variable, which `slot` remembers. `initial` may be null.
 void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, const void *initial,

@@ -20,7 +20,7 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE };
 #define LARGE __attribute__((section(".bss.large")))
 
 // What a server calls many times for each connection lies together, so that it misses less.
-// The linker puts this code next to the gates.
+// The linker puts such code next to the gates.
 #define HOT __attribute__((section("keymoat_hot")))
 #define HOT_DATA __attribute__((section(".data.keymoat_hot")))
 

@@ -40,6 +40,6 @@ HOT uint64_t keymoat_leave_for(const struct call *call) {
   __keymoat_leave(make_call, copy);
   const uint64_t result = copy->result;
   atomic_signal_fence(memory_order_seq_cst);
-  __keymoat_end_local(copy + 1);
+  keymoat_thread.stacks->tops.ordinary_top = (char *)(copy + 1);
   return result;
 }

@@ -65,5 +65,3 @@ HOT void *__keymoat_ordinary_local(size_t size, size_t alignment) {
 HOT void *__keymoat_either_local(size_t size, size_t alignment, void *local) {
   return keymoat_in_gate() ? __keymoat_ordinary_local(size, alignment) : local;
 }
-
-HOT void __keymoat_end_local(void *end) { keymoat_thread.stacks->tops.ordinary_top = end; }
