@@ -33,9 +33,9 @@ uint32_t __keymoat_leave(keymoat_body *body, void *block);
 // __keymoat_stay_open_call_BITS, by the width of its result, and __keymoat_leave_call_COUNT, by the
 // number of its arguments.
 
-// A question about an address, whose answer stands while the memory there lives and the caller stays
-// on its side. It is asked on hot paths, so its caller need not save registers. The instrumenter has
-// a list of these.
+// A question about an address, whose answer stands while the memory there lives and the caller
+// stays on its side. It is asked on hot paths, so its caller need not save registers. The
+// instrumenter has a list of these.
 #define KEYMOAT_QUESTION __attribute__((preserve_most))
 
 // 0 for ordinary memory, and -1 for what the caller's gate has opened. Otherwise, one more than the

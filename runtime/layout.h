@@ -1,4 +1,5 @@
-// The offsets by which assembly and instrumented code read the runtime's state. The headers check them.
+// The offsets by which assembly and instrumented code read the runtime's state. The headers check
+// them.
 #pragma once
 
 #define SETTINGS_VECTORS 4

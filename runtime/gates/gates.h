@@ -44,8 +44,8 @@ static_assert(offsetof(struct stacks, opens) == STACKS_OPENS, "see layout.h");
 static_assert(offsetof(struct stacks, other_bits) == STACKS_OTHER_BITS, "see layout.h");
 static_assert(offsetof(struct stacks, stays_open) == STACKS_STAYS_OPEN, "see layout.h");
 
-// The gate takes its long way for a thread's first time with a label, and to widen another gate; and
-// always once a label lacks a key, or there are coroutines.
+// The gate takes its long way for a thread's first time with a label, and to widen another gate;
+// and always once a label lacks a key, or there are coroutines.
 extern atomic_bool keymoat_enters_slowly;
 uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label);
 // For calls.S, outside a gate: makes the stacks current that a gate for `label` runs on. Null if
