@@ -7,9 +7,19 @@
 
 static struct spare spares[MOST_LABELS];
 
+// A free page follows them, so that a pointer just past the end tells their label, and not that of
+// a neighbour.
+static char *new_pages_apart(size_t size, keymoat_label label) {
+  const size_t gap = label && size <= PTRDIFF_MAX ? PAGE : 0;
+  char *start = keymoat_new_pages(size + gap, label);
+  if (start && gap)
+    munmap(start + round_up(size, PAGE), gap);
+  return start;
+}
+
 void keymoat_prepare_mappings(size_t size, keymoat_label label) {
   struct spare *spare = &spares[number_of(label)];
-  spare->start = keymoat_new_pages(size, label);
+  spare->start = new_pages_apart(size, label);
   if (spare->start && keymoat_use_pages(spare->start, size, READ_WRITE, label))
     spare->size = size;
 }
@@ -33,8 +43,8 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
                     : NULL;
   if (start)
     return start;
-  start = is_plain ? keymoat_new_pages(size, label)
-                   : mmap(hint, size, permissions, flags, file, offset);
+  start =
+      is_plain ? new_pages_apart(size, label) : mmap(hint, size, permissions, flags, file, offset);
   if (start == MAP_FAILED)
     return start;
   if (start && (is_plain || keymoat_claim_pages(start, size, keymoat_about(label)->key)) &&
