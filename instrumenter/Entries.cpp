@@ -73,33 +73,42 @@ Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
   return outline(Call, G).takeError();
 }
 
-/// `Condition && Test(Operand)`.
-static Value *ifThenTest(IRBuilder<> &Builder, Value *Condition, StringRef Test, Value *Operand) {
+/// Whether `Block` lies in either range of the runtime's `struct keymoat_blocks`.
+static Value *isRuntimeBlock(IRBuilder<> &Builder, Value *Block) {
+  enum Field : uint8_t { Lowest, HeapSize, HeapStart, RecordsSize, RecordsStart };
+  Type *Word = Builder.getInt64Ty();
   Instruction *Rest = &*Builder.GetInsertPoint();
+  Value *Blocks = Rest->getModule()->getOrInsertGlobal("__keymoat_blocks", Word);
+  auto Load = [&](Field Which) {
+    LoadInst *Loaded = Builder.CreateLoad(Word, Builder.CreateConstGEP1_32(Word, Blocks, Which));
+    Loaded->setAtomic(AtomicOrdering::Acquire);
+    return Loaded;
+  };
+  Value *Address = Builder.CreatePtrToInt(Block, Word);
+  auto LiesIn = [&](Field Size, Field Start) {
+    Value *Length = Load(Size);
+    return Builder.CreateICmpULT(Builder.CreateSub(Address, Load(Start)), Length);
+  };
+
+  // The blocks of glibc's main arena lie below both.
   BasicBlock *Head = Rest->getParent();
-  Instruction *Then = SplitBlockAndInsertIfThen(Condition, Rest, /*Unreachable=*/false);
+  Instruction *Then = SplitBlockAndInsertIfThen(Builder.CreateICmpUGE(Address, Load(Lowest)), Rest,
+                                                /*Unreachable=*/false);
   Builder.SetInsertPoint(Then->getParent(), Then->getIterator());
-  Value *Holds = holdsForAny(Builder, Test, Operand);
+  Value *InHeap = LiesIn(HeapSize, HeapStart);
+  Value *InEither = Builder.CreateOr(InHeap, LiesIn(RecordsSize, RecordsStart));
   Builder.SetInsertPoint(Rest->getParent(), Rest->getIterator());
-  PHINode *Both = Builder.CreatePHI(Builder.getInt1Ty(), 2);
-  Both->addIncoming(Builder.getFalse(), Head);
-  Both->addIncoming(Holds, Then->getParent());
-  return Both;
+  PHINode *Holds = Builder.CreatePHI(Builder.getInt1Ty(), 2);
+  Holds->addIncoming(Builder.getFalse(), Head);
+  Holds->addIncoming(InEither, Then->getParent());
+  return Holds;
 }
 
 void divertEntry(Function &F, StringRef Variant) {
-  shrink(F);
-  Module &M = *F.getParent();
-  callInstead(F, M.getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
-              [&](IRBuilder<> &Builder) {
-                // The blocks of glibc's main arena lie below the runtime's, and so need no call.
-                Type *Pointer = Builder.getPtrTy();
-                LoadInst *Lowest = Builder.CreateLoad(
-                    Pointer, M.getOrInsertGlobal("__keymoat_lowest_block", Pointer));
-                Lowest->setAtomic(AtomicOrdering::Monotonic);
-                return ifThenTest(Builder, Builder.CreateICmpUGE(F.getArg(0), Lowest),
-                                  "__keymoat_allocated", F.getArg(0));
-              });
+  F.removeFnAttr(Attribute::AlwaysInline);
+  F.addFnAttr(Attribute::NoInline);
+  callInstead(F, F.getParent()->getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
+              [&](IRBuilder<> &Builder) { return isRuntimeBlock(Builder, F.getArg(0)); });
 }
 
 Error closeOnEntry(Function &F) {

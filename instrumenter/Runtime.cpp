@@ -9,7 +9,7 @@ namespace keymoat {
 /// Those that abi.h marks with KEYMOAT_QUESTION.
 static bool isQuestion(StringRef Name) {
   return Name.consume_front("__keymoat_") &&
-         is_contained({"is_protected", "is_outside", "allocated", "shadow", "widen"}, Name);
+         is_contained({"is_protected", "is_outside", "shadow", "widen"}, Name);
 }
 
 CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -129,9 +130,14 @@ void *__keymoat_domain_map(uint64_t domain, void *hint, size_t size, int permiss
 void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size);
 void *__keymoat_resize(void *block, size_t old_size, size_t size);
 void *__keymoat_memdup(const void *data, size_t size);
-// Whether `block` must go back to the runtime. None below this address does.
-extern _Atomic(uintptr_t) __keymoat_lowest_block;
-KEYMOAT_QUESTION int __keymoat_allocated(const void *block);
+// The blocks that must go back to the runtime: those of the protected heap, and records with shadows.
+extern struct keymoat_blocks {
+  _Atomic(uintptr_t) lowest;
+  struct keymoat_bounds {
+    atomic_size_t size; // Set last, and read first.
+    char *start;
+  } heap, records;
+} __keymoat_blocks;
 
 // Reserves the addresses for records with shadows now. Later they would lie below the blocks that
 // glibc gives to threads, and each of those would take a call to tell apart.

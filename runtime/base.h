@@ -23,6 +23,9 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE };
 // The linker puts such code next to the gates.
 #define HOT __attribute__((section("keymoat_hot")))
 #define HOT_DATA __attribute__((section(".data.keymoat_hot")))
+// Such code sets up no frame, if what it always does is inlined and what it seldom does is not.
+#define INLINED __attribute__((always_inline))
+#define RARE __attribute__((cold, noinline))
 
 static inline uintptr_t round_up(uintptr_t size, uintptr_t unit) {
   return (size + unit - 1) & -unit;
@@ -48,8 +51,6 @@ struct settings {
   bool comes_first; // The process finds our replacements of libc's functions by itself.
   bool owns_free;
   bool is_audited;
-  char *heap; // The range that the protected heap grows into.
-  size_t heap_size;
   size_t stack_size;
   const char *grants[MOST_GRANTS];
 };

@@ -40,7 +40,9 @@ static inline bool keymoat_on_protected_stack(const void *address) {
 }
 
 static inline bool keymoat_in_gate(void) {
-  return keymoat_on_protected_stack(__builtin_frame_address(0));
+  const void *top = NULL; // __builtin_frame_address would make the caller set up a frame.
+  __asm__("mov %%rsp, %0" : "=r"(top));
+  return keymoat_on_protected_stack(top);
 }
 
 #pragma GCC visibility pop

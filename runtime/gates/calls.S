@@ -1,6 +1,6 @@
 // The gates for a call whose arguments all fit in registers. They stay there, and the callee's
 // address comes in r10, together with the label, so such a call site is hardly longer than a plain
-// one. When no gate is needed, these go straight on to the callee. The common gate is in gates.S;
+// one. When no gate is needed, these go straight on to the callee. The common gate and the reverse gate are in gates.S;
 // for any other, they gather a `struct call` for calls.c.
 
 #include "function.inc"
@@ -107,6 +107,7 @@ __keymoat_leave_call_\count:
 
 function __keymoat_leave_call_0
   xor %edi, %edi
+.Lleave_with_one:
   leave_with 1, esi
   leave_with 2, edx
   leave_with 3, ecx
@@ -114,11 +115,17 @@ function __keymoat_leave_call_0
   leave_with 5, r9d
   leave_with 6, eax
   test_stack r11
-  jc 1f
-  go_on
+  jnc 1f
+  cmpb $0, STACKS_STAYS_OPEN(%r11)
+  je keymoat_leave_with_registers
 1:
-  mov $-1, %rax
-  gather keymoat_leave_for
+  go_on
 end __keymoat_leave_call_0
+
+function __keymoat_leave
+  mov %rdi, %r10
+  mov %rsi, %rdi
+  jmp .Lleave_with_one
+end __keymoat_leave
 
   .section .note.GNU-stack, "", @progbits

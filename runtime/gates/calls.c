@@ -7,7 +7,6 @@ struct call {
   uintptr_t callee; // With the label.
   uint64_t result;  // Until the call returns, the bits of it that count.
 };
-static_assert(sizeof(struct call) % STACK_ALIGNMENT == 0, "the reverse gate runs calls below one");
 
 static keymoat_label label_of(const struct call *call) {
   return label_with(number_of(call->callee));
@@ -32,14 +31,4 @@ uint64_t keymoat_stay_open_for(struct call *call) {
   return call->result;
 }
 
-// The call is on the protected stack, which closed code cannot read.
-HOT uint64_t keymoat_leave_for(const struct call *call) {
-  struct call *copy = __keymoat_ordinary_local(sizeof *copy, STACK_ALIGNMENT);
-  atomic_signal_fence(memory_order_seq_cst);
-  *copy = *call;
-  __keymoat_leave(make_call, copy);
-  const uint64_t result = copy->result;
-  atomic_signal_fence(memory_order_seq_cst);
-  keymoat_thread.stacks->tops.ordinary_top = (char *)(copy + 1);
-  return result;
-}
+KEYMOAT_QUESTION void keymoat_let_close_quietly(void) { keymoat_let_close(); }

@@ -56,10 +56,7 @@
 
 // The zeroing idioms cost less than vzeroall, which misses zmm16 to zmm31 and the mask registers
 // anyway. glibc's memmove uses those.
-.macro clear_scratch_registers
-  .irp register, esi, edi, r8d, r9d, r10d
-  xor %\register, %\register
-  .endr
+.macro clear_vector_registers
   .irp number, 0, 1, 2, 3, 4, 5, 6, 7
   pxor %mm\number, %mm\number  // The x87 registers, too.
   .endr
@@ -156,7 +153,10 @@ clear_avx512_registers:
   xor %ecx, %ecx
   xor %edx, %edx
   \when read_rights
-  clear_scratch_registers
+  .irp register, esi, edi, r8d, r9d, r10d
+  xor %\register, %\register
+  .endr
+  clear_vector_registers
   lea -24(%rbp), %rsp
   \when write_closed
   pop STACKS(ORDINARY_TOP)
@@ -205,7 +205,6 @@ function __keymoat_enter
   shr $LABEL_SHIFT, %rax
   bt %rax, %rcx
   jnc keymoat_enter_slowly
-run_in_place:
   mov %rdi, %rax
   mov %rsi, %rdi
   jmp *%rax
@@ -250,22 +249,21 @@ end keymoat_switch_stacks
   pop STACKS(PROTECTED_TOP)
 .endm
 
-function __keymoat_leave
+// The reverse gate, for calls.S: r10 has the callee and r11 the stacks. A register that could hold an
+// argument holds one, or zero.
+  .hidden keymoat_leave_with_registers
+function keymoat_leave_with_registers
   .cfi_personality PERSONALITY_ENCODING, keymoat_personality
-  test_stack
-  jnc run_in_place
-  cmpb $0, STACKS_STAYS_OPEN(%rcx)
-  jne run_in_place
   save_registers rbx, r12, r13, r14, r15
-  mov %rcx, %rbx
-  mov %rdi, %r12
-  mov %rsi, %r13
+  mov %r11, %rbx
+  mov %r10, %r12
+  mov %rdx, %r13
+  mov %rcx, %r14
   push STACKS(PROTECTED_TOP)
   mov %rsp, STACKS(PROTECTED_TOP)
-  .irp register, eax, ecx, edx, r14d, r15d
-  xor %\register, %\register
-  .endr
-  clear_scratch_registers
+  xor %eax, %eax
+  xor %r15d, %r15d
+  clear_vector_registers
   mov STACKS(ORDINARY_TOP), %rsp
   .cfi_def_cfa %rsp, 8  // An unwinder must stop here: the frames above are closed to it.
   .cfi_undefined %rip
@@ -274,11 +272,13 @@ function __keymoat_leave
   .endr
   with_keys read_rights
   with_keys write_closed
-  without_keys keymoat_let_close
-  mov %r13, %rdi
+  without_keys keymoat_let_close_quietly
+  mov %r13, %rdx
+  mov %r14, %rcx
+  xor %eax, %eax
   call *%r12
-  second_half leave, "mov %eax, %eax", go_back_in, r15, r14, r13, r12, rbx
-end __keymoat_leave
+  second_half leave, , go_back_in, r15, r14, r13, r12, rbx
+end keymoat_leave_with_registers
 
 // The kernel starts every handler with the key closed, even on the protected stack. It leaves most
 // registers as the interrupted code had them, and restores them all afterwards.

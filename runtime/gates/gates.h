@@ -75,12 +75,14 @@ struct stacks *keymoat_stacks_at(const void *address);
 // outside.c: runs `body` with the key closed, on an ordinary copy of `block`, which it may change.
 void keymoat_run_closed(keymoat_body *body, void *block, size_t size);
 
-// calls.c: what calls.S calls. Each returns the callee's result.
+// calls.c: what the gates of calls.S call.
 
+// Each returns the callee's result.
 struct call;
 uint64_t keymoat_enter_for(struct call *call);
 uint64_t keymoat_stay_open_for(struct call *call);
-uint64_t keymoat_leave_for(const struct call *call);
+// `keymoat_let_close`, for a caller that has arguments in its registers.
+KEYMOAT_QUESTION void keymoat_let_close_quietly(void);
 
 // gates.S and frames.S
 

@@ -29,12 +29,8 @@ static void *allocator(void *_Atomic *known, const char *name) {
 
 static void *_Atomic next_free, *_Atomic next_realloc, *_Atomic next_malloc_usable_size;
 
-HOT KEYMOAT_QUESTION int __keymoat_allocated(const void *block) {
-  return keymoat_in_heap(block) || keymoat_has_shadow(block);
-}
-
 static void our_free(void *block) {
-  if (__keymoat_allocated(block))
+  if (keymoat_in_heap(block) || keymoat_has_shadow(block))
     __keymoat_free(block);
   else if (ORDINARY(free))
     ORDINARY(free)(block);

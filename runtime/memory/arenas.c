@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-HOT_DATA _Atomic(uintptr_t) __keymoat_lowest_block = UINTPTR_MAX;
-
 static char *new_extent(const struct arena *arena, size_t size, size_t alignment) {
   struct range *range = arena->range;
   const uintptr_t base = (uintptr_t)range->start;
@@ -60,8 +58,8 @@ void keymoat_open_range(struct range *range) {
   if (range->page_notes == MAP_FAILED)
     keymoat_die("cannot create the protected heap");
   const uintptr_t start = (uintptr_t)range->start;
-  uintptr_t lowest = __keymoat_lowest_block;
-  while (start < lowest && !atomic_compare_exchange_weak(&__keymoat_lowest_block, &lowest, start)) {
+  uintptr_t lowest = keymoat_blocks.lowest;
+  while (start < lowest && !atomic_compare_exchange_weak(&keymoat_blocks.lowest, &lowest, start)) {
   }
 }
 

@@ -41,7 +41,7 @@ void keymoat_prepare_arena(struct arena *arena, size_t size);
 // Stops the arenas from growing past `room`. Returns how much of the range they still need.
 size_t keymoat_trim_range(struct range *range, size_t room);
 
-// blocks.c. A block is all zeros when it is taken, and must be so when it is returned.
+// blocks.c. A block is all zeros when it is taken.
 
 // Null if this thread has none to hand.
 void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label label);
@@ -49,6 +49,7 @@ void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label
 void *keymoat_new_block(struct range *range, size_t size, size_t alignment, keymoat_label label);
 size_t keymoat_block_size(const struct range *range, const void *block);
 keymoat_label keymoat_block_label(const struct range *range, const void *block);
-void keymoat_return_block(const struct range *range, void *block, size_t size);
+// Wipes the block, which the caller must be able to write.
+void keymoat_return_block(const struct range *range, void *block);
 
 #pragma GCC visibility pop

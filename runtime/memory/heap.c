@@ -23,8 +23,8 @@ static bool prepare(char *extent, size_t size, keymoat_label label) {
 
 static void create_heap(void) {
   __keymoat_start();
-  heap.start = keymoat_settings.heap;
-  heap.size = keymoat_settings.heap_size;
+  heap.start = keymoat_blocks.heap.start;
+  heap.size = keymoat_blocks.heap.size;
   heap.prepare = prepare;
   keymoat_open_range(&heap);
 }
@@ -36,39 +36,37 @@ void keymoat_prepare_heap(size_t size, keymoat_label label) {
 
 void keymoat_trim_heap(size_t room) {
   pthread_once(&heap_once, create_heap);
-  const size_t old = keymoat_settings.heap_size;
+  const size_t old = keymoat_blocks.heap.size;
   const size_t kept = room < heap.size ? keymoat_trim_range(&heap, room) : old;
   if (kept >= old)
     return;
-  keymoat_seal_settings(false);
-  keymoat_settings.heap_size = kept;
-  keymoat_seal_settings(true);
+  keymoat_blocks.heap.size = kept;
   __keymoat_munmap(heap.start + kept, old - kept);
 }
 
-HOT void *keymoat_heap_allocate(size_t size, size_t alignment, keymoat_label label) {
-  void *block = alignment <= LEAST_ALIGNMENT ? keymoat_cached_block(&heap, size, label) : NULL;
-  if (block)
-    return block;
+RARE static void *new_block(size_t size, size_t alignment, keymoat_label label) {
   pthread_once(&heap_once, create_heap);
   return keymoat_new_block(&heap, size, alignment, label);
+}
+
+INLINED void *keymoat_heap_allocate(size_t size, size_t alignment, keymoat_label label) {
+  void *block = alignment <= LEAST_ALIGNMENT ? keymoat_cached_block(&heap, size, label) : NULL;
+  return block ? block : new_block(size, alignment, label);
 }
 
 size_t keymoat_heap_size(const void *block) { return keymoat_block_size(&heap, block); }
 
 HOT static uint32_t wipe_and_free(void *block) {
-  const size_t size = keymoat_heap_size(block);
-  explicit_bzero(block, size);
-  keymoat_return_block(&heap, block, size);
+  keymoat_return_block(&heap, block);
   return 0;
 }
 
-void keymoat_heap_free(void *block) {
+INLINED void keymoat_heap_free(void *block) {
   if (!block)
     return;
   const keymoat_label label = keymoat_block_label(&heap, block);
   if (keymoat_in_gate() && includes(keymoat_thread.stacks->opens, label))
-    wipe_and_free(block);
+    keymoat_return_block(&heap, block);
   else
     __keymoat_enter(wipe_and_free, block, label);
 }

@@ -93,6 +93,13 @@ void keymoat_prepare_mappings(size_t size, keymoat_label label);
 
 // blocks.c
 
+extern struct keymoat_blocks keymoat_blocks;
+
+static inline bool lies_within(const void *address, const struct keymoat_bounds *bounds) {
+  const size_t size = bounds->size;
+  return lies_in(address, bounds->start, size);
+}
+
 void keymoat_drop_block_caches(void);
 
 // heap.c
@@ -100,7 +107,7 @@ void keymoat_drop_block_caches(void);
 enum { LEAST_ALIGNMENT = 16 };
 
 static inline bool keymoat_in_heap(const void *block) {
-  return lies_in(block, keymoat_settings.heap, keymoat_settings.heap_size);
+  return lies_within(block, &keymoat_blocks.heap);
 }
 
 // A new block is all zeros. Null, with ENOMEM, if there is no room.
@@ -116,16 +123,8 @@ void keymoat_copy(void *to, const void *from, size_t size);
 
 // shadows.c
 
-// The range of the records that have shadows.
-extern struct shadowed {
-  char *start;
-  ptrdiff_t distance;
-  atomic_size_t size; // Set last.
-} keymoat_shadowed;
-
 static inline bool keymoat_has_shadow(const void *address) {
-  const size_t size = keymoat_shadowed.size;
-  return size && lies_in(address, keymoat_shadowed.start, size);
+  return lies_within(address, &keymoat_blocks.records);
 }
 
 void keymoat_free_with_shadow(void *record);

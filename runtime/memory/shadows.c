@@ -13,14 +13,14 @@ static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 
 
 HOT_DATA static struct range records = {.number = RECORDS_RANGE};
 static pthread_once_t records_once = PTHREAD_ONCE_INIT;
-HOT_DATA struct shadowed keymoat_shadowed;
+HOT_DATA static ptrdiff_t distance;
 
 HOT KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
-  return keymoat_has_shadow(field) ? (char *)field + keymoat_shadowed.distance : field;
+  return keymoat_has_shadow(field) ? (char *)field + distance : field;
 }
 
 static bool prepare(char *extent, size_t size, keymoat_label label) {
-  char *shadow = extent + keymoat_shadowed.distance;
+  char *shadow = extent + distance;
   return mprotect(extent, size, READ_WRITE) == 0 && keymoat_relabel_pages(shadow, size, label) &&
          keymoat_use_pages(shadow, size, READ_WRITE, label);
 }
@@ -32,12 +32,12 @@ static void reserve(void) {
     char *range = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     char *guard = range == MAP_FAILED ? NULL : keymoat_new_pages(PAGE + size, 0);
     if (guard) {
-      records.start = keymoat_shadowed.start = range;
+      records.start = keymoat_blocks.records.start = range;
       records.size = size;
       records.prepare = prepare;
-      keymoat_shadowed.distance = guard + PAGE - range;
+      distance = guard + PAGE - range;
       keymoat_open_range(&records);
-      keymoat_shadowed.size = size;
+      keymoat_blocks.records.size = size;
       return;
     }
     if (range != MAP_FAILED)
@@ -52,13 +52,13 @@ void __keymoat_expect_shadows(const char *unused) {
 }
 
 void keymoat_trim_shadows(size_t room) {
-  const size_t old = keymoat_shadowed.size;
+  const size_t old = keymoat_blocks.records.size;
   const size_t kept = old && room < records.size ? keymoat_trim_range(&records, room) : old;
   if (kept >= old)
     return;
-  keymoat_shadowed.size = kept;
+  keymoat_blocks.records.size = kept;
   munmap(records.start + kept, old - kept);
-  __keymoat_munmap(records.start + keymoat_shadowed.distance + kept, old - kept);
+  __keymoat_munmap(records.start + distance + kept, old - kept);
 }
 
 HOT void *__keymoat_malloc_with_shadow(size_t size) {
@@ -100,8 +100,6 @@ void __keymoat_copy_shadow(void *to, void *from, size_t size) {
 }
 
 HOT void keymoat_free_with_shadow(void *record) {
-  const size_t size = keymoat_block_size(&records, record);
-  __keymoat_wipe_shadow(record, size);
-  explicit_bzero(record, size);
-  keymoat_return_block(&records, record, size);
+  __keymoat_wipe_shadow(record, keymoat_block_size(&records, record));
+  keymoat_return_block(&records, record);
 }

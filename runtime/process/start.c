@@ -55,8 +55,8 @@ static void reserve_heap(void) {
   for (size_t size = most_heap; size >= least_heap; size /= 16) {
     char *range = keymoat_new_pages(size, 0);
     if (range && keymoat_use_pages(range, PAGE, PROT_NONE, 0)) {
-      keymoat_settings.heap = range + PAGE;
-      keymoat_settings.heap_size = size - PAGE;
+      keymoat_blocks.heap.start = range + PAGE;
+      keymoat_blocks.heap.size = size - PAGE;
       return;
     }
   }
