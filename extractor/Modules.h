@@ -17,6 +17,15 @@ constexpr llvm::StringLiteral StructMetadata = "keymoat.struct";
 /// On a function: the user's -O level for its source file.
 constexpr llvm::StringLiteral LevelAttribute = "keymoat-level";
 
+/// On a gated copy: the name of the function that enters it.
+constexpr llvm::StringLiteral EntryAttribute = "keymoat-entry";
+
+/// The section of the functions that a call through a pointer may reach with the key open.
+constexpr llvm::StringLiteral EntriesSection = "keymoat_entries";
+
+/// A unit's code lies between these two symbols.
+constexpr llvm::StringLiteral UnitStart = "keymoat.constants", UnitEnd = "_DYNAMIC";
+
 /// A module flag: 1 if the user asked for debug information.
 constexpr llvm::StringLiteral KeepDebugFlag = "keymoat.debug";
 

@@ -3,5 +3,5 @@ add_executable(keymoat-instrument Instrument.cpp Calls.cpp Dispatch.cpp Entries.
                                   Replicate.cpp Runtime.cpp Stubs.cpp Unwinding.cpp)
 target_link_libraries(keymoat-instrument ir)
 
-add_library(substitute MODULE Substitute.cpp)
+add_library(substitute MODULE Substitute.cpp Polish.cpp)
 target_link_libraries(substitute ir)

@@ -3,6 +3,7 @@
 #include "Modules.h"
 #include "Rewrite.h"
 
+#include "llvm/IR/MDBuilder.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 using namespace llvm;
@@ -22,8 +23,8 @@ CallInst *callOn(IRBuilder<> &Builder, const RuntimeCall &What, CallBase &Call, 
 }
 
 /// The copy's result is as secret as the call's.
-CallBase &duplicate(CallBase &Call, Value *Condition, Marks &M) {
-  CallBase &Copy = keymoat::duplicate(Call, Condition);
+CallBase &duplicate(CallBase &Call, Value *Condition, Marks &M, Odds Holds = Odds::Unknown) {
+  CallBase &Copy = keymoat::duplicate(Call, Condition, Holds);
   M.Gates[&Copy] = M.Gates.lookup(&Call);
   if (M.Secret.contains(&Call) && !Call.getType()->isVoidTy())
     for (Instruction *Result : {Copy.user_back(), cast<Instruction>(&Copy)}) {
@@ -74,7 +75,7 @@ void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
       const auto Test = IsAlike ? CmpInst::ICMP_SGT : CmpInst::ICMP_NE;
       Holds = Builder.CreateOr(Builder.CreateICmp(Test, Answer, Builder.getInt32(0)), Holds);
     }
-    Opened = &duplicate(Call, Holds, M);
+    Opened = &duplicate(Call, Holds, M, Odds::Seldom);
     setSide(*Opened, "open", M);
     setSide(Call, Stays ? "either" : "closed", M);
     if (T.Callee)
@@ -167,7 +168,7 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   if (Fallback.OutsideGuards.empty() && Fallback.Side != "either")
     return Error::success();
   if (Fallback.Side != "either")
-    setSide(duplicate(Call, targetIsNear(Call), M), FallbackSide, M);
+    setSide(duplicate(Call, targetIsNear(Call), M, Odds::Mostly), FallbackSide, M);
   setSide(Call, "either", M);
   M.Secret.remove(&Call);
   M.Optional.remove(&Call);
@@ -180,9 +181,17 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
 
 } // namespace
 
-CallBase &duplicate(CallBase &Call, Value *Condition) {
+MDNode *weightsOf(Odds Holds, LLVMContext &Context) {
+  MDBuilder Weights(Context);
+  if (Holds == Odds::Unknown)
+    return nullptr;
+  return Holds == Odds::Mostly ? Weights.createLikelyBranchWeights()
+                               : Weights.createUnlikelyBranchWeights();
+}
+
+CallBase &duplicate(CallBase &Call, Value *Condition, Odds Holds) {
   Instruction *Then = nullptr, *Else = nullptr;
-  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else);
+  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else, weightsOf(Holds, Call.getContext()));
   BasicBlock *Join = Call.getParent();
   auto *Copy = cast<CallBase>(Call.clone());
   Copy->insertBefore(Then);

@@ -1,6 +1,7 @@
 // Calls through a pointer whose side depends on the code that it points to. The tests stand in a
 // function that all calls of one kind share.
 
+#include "Modules.h"
 #include "Rewrite.h"
 
 #include "llvm/Support/MD5.h"
@@ -10,14 +11,18 @@ using namespace llvm;
 namespace keymoat {
 namespace {
 
-constexpr StringRef EntriesSection = "keymoat_entries";
-
 Constant *linkerSymbol(Module &M, const Twine &Name) {
   auto *Symbol =
       cast<GlobalValue>(M.getOrInsertGlobal(Name.str(), Type::getInt8Ty(M.getContext())));
   Symbol->setLinkage(GlobalValue::ExternalWeakLinkage);
   Symbol->setVisibility(GlobalValue::HiddenVisibility);
   return Symbol;
+}
+
+Constant *firstConstant(Module &M) {
+  if (GlobalVariable *Known = M.getNamedGlobal(UnitStart))
+    return Known;
+  return IRBuilder<>(M.getContext()).CreateGlobalString("", UnitStart, 0, &M);
 }
 
 Value *targetLiesIn(CallBase &Call, Value *Start, Value *End) {
@@ -101,7 +106,7 @@ Error openOrLeave(CallBase &Call, const Target &Others) {
 }
 
 Error stayOnSide(CallBase &Call, const Target &Others) {
-  duplicate(Call, targetIsAdmitted(Call));
+  duplicate(Call, targetIsAdmitted(Call), Odds::Mostly);
   if (Others.OutsideGuards.empty())
     return leave(Call);
   if (Error Failure = leave(duplicate(Call, targetIsNear(Call))))
@@ -112,15 +117,15 @@ Error stayOnSide(CallBase &Call, const Target &Others) {
 } // namespace
 
 void admitOpenCallers(Function &F) {
-  if (!F.hasSection())
+  if (!F.hasSection() && F.hasAddressTaken())
     F.setSection(EntriesSection);
 }
 
 // The linker puts a unit's code between its constants and its dynamic section. Under any other
 // layout, this is only false too often.
 Value *targetIsNear(CallBase &Call) {
-  return targetLiesIn(Call, IRBuilder<>(&Call).CreateGlobalString(""),
-                      linkerSymbol(*Call.getModule(), "_DYNAMIC"));
+  return targetLiesIn(Call, firstConstant(*Call.getModule()),
+                      linkerSymbol(*Call.getModule(), UnitEnd));
 }
 
 Expected<CallInst *> dispatch(CallBase &Call, const Target &Others) {

@@ -1,5 +1,6 @@
 // Functions that begin with a test, and may then leave their work to another call.
 
+#include "Modules.h"
 #include "Rewrite.h"
 
 #include "llvm/IR/DebugInfoMetadata.h"
@@ -62,6 +63,7 @@ Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
   Function &F = *Gated.Original;
   admitOpenCallers(F);
   shrink(F);
+  Gated.Copy->addFnAttr(EntryAttribute, F.getName());
   // With no domains of its own, the gate would add nothing to one that has opened its arguments.
   const bool OnlyWidens = Gated.IsOnEitherSide && !Gated.Gate.Domains;
   BasicBlock *Call = callInstead(F, Gated.Copy, [&](IRBuilder<> &Builder) {

@@ -4,6 +4,8 @@
 
 #include "../runtime/layout.h"
 
+#include "llvm/IR/CycleInfo.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
@@ -73,9 +75,10 @@ BasicBlock::iterator afterLocals(Function &F) {
 }
 
 static bool fitOneBlock(const Marks &M) {
-  return all_of(M.Homes, [](const auto &Each) {
-    return Each.second == "either" && Each.first->isStaticAlloca() && Each.first->getAlign() <= 16;
-  });
+  const StringRef First = M.Homes.front().second;
+  return First != "protected" && all_of(M.Homes, [&](const auto &Each) {
+           return Each.second == First && Each.first->isStaticAlloca() && Each.first->getAlign() <= 16;
+         });
 }
 
 /// A field of the runtime's `struct stacks`, in those of this thread's latest gate.
@@ -103,15 +106,24 @@ static void setOrdinaryTop(IRBuilder<> &Builder, Value *Top) {
   Builder.CreateFence(AtomicOrdering::SequentiallyConsistent, SyncScope::SingleThread);
 }
 
-/// `Home`, or inside a gate a block of its size on the ordinary stack.
-static Value *takeBlock(IRBuilder<> &Builder, Value *Home, uint64_t Size) {
-  BasicBlock *Head = Builder.GetInsertBlock();
-  Instruction *Rest = &*Builder.GetInsertPoint();
-  Instruction *Inside = SplitBlockAndInsertIfThen(isInGate(Builder), Rest, false);
-  Builder.SetInsertPoint(Inside);
+/// Takes `Size` bytes of the ordinary stack, and leaves the old top in `OldTop`.
+static Value *takeBlock(IRBuilder<> &Builder, uint64_t Size, Value *OldTop) {
   Value *Top = Builder.CreateLoad(Builder.getPtrTy(), stacksField(Builder, STACKS_ORDINARY_TOP));
   Value *Taken = Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Top, -Size);
   setOrdinaryTop(Builder, Taken);
+  Builder.CreateStore(Top, OldTop);
+  return Taken;
+}
+
+/// The same inside a gate. Outside, a new variable.
+static Value *takeBlockIfInGate(IRBuilder<> &Builder, uint64_t Size, Value *OldTop) {
+  BasicBlock *Head = Builder.GetInsertBlock();
+  auto *Home = new AllocaInst(ArrayType::get(Builder.getInt8Ty(), Size), 0, nullptr, Align(16), "",
+                              Head->getParent()->getEntryBlock().begin());
+  Instruction *Rest = &*Builder.GetInsertPoint();
+  Instruction *Inside = SplitBlockAndInsertIfThen(isInGate(Builder), Rest, false);
+  Builder.SetInsertPoint(Inside);
+  Value *Taken = takeBlock(Builder, Size, OldTop);
   Builder.SetInsertPoint(Rest);
   PHINode *Block = Builder.CreatePHI(Builder.getPtrTy(), 2);
   Block->addIncoming(Home, Head);
@@ -119,16 +131,39 @@ static Value *takeBlock(IRBuilder<> &Builder, Value *Home, uint64_t Size) {
   return Block;
 }
 
-/// Variables that move only inside a gate do so together, which costs closed callers one test.
+/// The last block that comes before every use of the variables, and runs at most once in a call.
+static BasicBlock *beforeAllUses(const Marks &M) {
+  BasicBlock *Entry = &M.F.getEntryBlock(), *Found = nullptr;
+  const DominatorTree Dominators(M.F);
+  for (const AllocaInst *Local : make_first_range(M.Homes))
+    for (const Use &Each : Local->uses()) {
+      auto *Phi = dyn_cast<PHINode>(Each.getUser());
+      BasicBlock *Block =
+          Phi ? Phi->getIncomingBlock(Each) : cast<Instruction>(Each.getUser())->getParent();
+      if (Dominators.isReachableFromEntry(Block))
+        Found = Found ? Dominators.findNearestCommonDominator(Found, Block) : Block;
+    }
+  if (!Found || M.F.callsFunctionThatReturnsTwice())
+    return Entry;
+  CycleInfo Cycles;
+  Cycles.compute(M.F);
+  while (Cycles.getCycle(Found))
+    Found = Dominators.getNode(Found)->getIDom()->getBlock();
+  return Found;
+}
+
+/// Variables that move to the ordinary stack do so together, and only on a path that uses them.
 static void moveTogether(Marks &M) {
-  IRBuilder<> Builder(&M.F.getEntryBlock(), M.F.getEntryBlock().begin());
   SmallVector<uint64_t> Offsets{0};
   for (const AllocaInst *Local : make_first_range(M.Homes))
     Offsets.push_back(alignTo(Offsets.back() + *Local->getAllocationSize(M.F.getDataLayout()), 16));
-  AllocaInst *Home = Builder.CreateAlloca(ArrayType::get(Builder.getInt8Ty(), Offsets.back()));
-  Home->setAlignment(Align(16));
-  Builder.SetInsertPoint(afterLocals(M.F));
-  Value *Block = takeBlock(Builder, Home, Offsets.back());
+  IRBuilder<> Builder(&M.F.getEntryBlock(), afterLocals(M.F));
+  Value *OldTop = new AllocaInst(Builder.getPtrTy(), 0, "", M.F.getEntryBlock().begin());
+  Builder.CreateStore(ConstantPointerNull::get(Builder.getPtrTy()), OldTop);
+  if (BasicBlock *First = beforeAllUses(M); !First->isEntryBlock())
+    Builder.SetInsertPoint(First->getFirstInsertionPt());
+  const auto Take = M.Homes.front().second == "either" ? takeBlockIfInGate : takeBlock;
+  Value *Block = Take(Builder, Offsets.back(), OldTop);
   for (const auto &[Local, Offset] : zip(make_first_range(M.Homes), Offsets))
     Local->replaceAllUsesWith(Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offset));
   for (AllocaInst *Local : make_first_range(M.Homes))
@@ -140,9 +175,9 @@ static void moveTogether(Marks &M) {
     Ends.push_back(&*Exit->GetInsertPoint());
   for (Instruction *End : Ends) {
     Builder.SetInsertPoint(End);
-    Builder.SetInsertPoint(
-        SplitBlockAndInsertIfThen(Builder.CreateICmpNE(Block, Home), End, false));
-    setOrdinaryTop(Builder, Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Block, Offsets.back()));
+    Value *Top = Builder.CreateLoad(Builder.getPtrTy(), OldTop);
+    Builder.SetInsertPoint(SplitBlockAndInsertIfThen(Builder.CreateIsNotNull(Top), End, false));
+    setOrdinaryTop(Builder, Top);
   }
 }
 

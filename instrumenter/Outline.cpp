@@ -159,7 +159,7 @@ void bypassWhenPublic(CallInst &Call, ArrayRef<Value *> Inputs) {
   IRBuilder<> Builder(&Call);
   const auto Pointers =
       to_vector(make_filter_range(Inputs, [](Value *V) { return V->getType()->isPointerTy(); }));
-  duplicate(Call, Builder.CreateNot(anyIsClosed(Builder, Pointers)));
+  duplicate(Call, Builder.CreateNot(anyIsClosed(Builder, Pointers)), Odds::Mostly);
 }
 
 void replace(CallInst &Call, Value *Through) {

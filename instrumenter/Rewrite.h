@@ -44,8 +44,12 @@ struct Detour {
 std::vector<Detour> detachLandingPads(Replica &R, const Marks &M);
 void attachLandingPads(llvm::ArrayRef<Detour> Detours);
 
+/// How often a condition holds. A gate costs far more than a jump, so its path is the seldom one.
+enum class Odds : uint8_t { Unknown, Seldom, Mostly };
+llvm::MDNode *weightsOf(Odds Holds, llvm::LLVMContext &Context);
+
 /// `if (Condition) copy; else Call;`. Returns the copy.
-llvm::CallBase &duplicate(llvm::CallBase &Call, llvm::Value *Condition);
+llvm::CallBase &duplicate(llvm::CallBase &Call, llvm::Value *Condition, Odds Holds = Odds::Unknown);
 
 /// Points a call at the right copies and variants, with a branch for each if it is indirect.
 llvm::Error redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &Ids, Marks &M);
@@ -121,8 +125,10 @@ inline void probeStack(llvm::Function &F) { F.addFnAttr("probe-stack", "inline-a
 inline void shrink(llvm::Function &F) {
   F.removeFnAttr(llvm::Attribute::AlwaysInline);
   F.addFnAttr(llvm::Attribute::NoInline);
-  if (!F.hasOptNone())
-    F.addFnAttr(llvm::Attribute::MinSize);
+  if (F.hasOptNone())
+    return;
+  F.addFnAttr(llvm::Attribute::MinSize);
+  F.addFnAttr(llvm::Attribute::OptimizeForSize); // Without it, the function is still padded.
 }
 
 /// Gathers the variables of fixed size at the start of `F`, so that a branch may follow them.

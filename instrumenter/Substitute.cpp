@@ -3,6 +3,7 @@
 // Then it optimises that at the user's level.
 
 #include "Modules.h"
+#include "Polish.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/Linker/Linker.h"
@@ -64,6 +65,7 @@ struct Substitute : PassInfoMixin<Substitute> {
     // The checks of -fsanitize=cfi need the whole program, with the copies that the plan made.
     Passes.addPass(LowerTypeTestsPass(nullptr, nullptr));
     Passes.run(M, Analyses);
+    keymoat::gatherEntries(M);
     return PreservedAnalyses::none();
   }
 
@@ -73,6 +75,9 @@ struct Substitute : PassInfoMixin<Substitute> {
 };
 
 void registerPass(PassBuilder &Builder) {
+  Builder.registerPeepholeEPCallback([](FunctionPassManager &Passes, OptimizationLevel) {
+    Passes.addPass(keymoat::FoldTargetTests());
+  });
   Builder.registerPipelineParsingCallback([&Builder](StringRef Name, ModulePassManager &Passes,
                                                      ArrayRef<PassBuilder::PipelineElement>) {
     if (Name == "keymoat")
