@@ -173,6 +173,9 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   M.Secret.remove(&Call);
   M.Optional.remove(&Call);
   M.Gates.erase(&Call);
+  // The CPU cannot foresee a jump that many calls share. A hint has named these functions as hot.
+  if (Fallback.Side == "either" && M.IsOnEitherSide && !M.IsGated)
+    duplicate(Call, targetIsAdmitted(Call), Odds::Mostly);
   Expected<CallInst *> Tested = dispatch(Call, Fallback);
   if (Tested && Fallback.Side != "either")
     setSide(**Tested, FallbackSide, M);

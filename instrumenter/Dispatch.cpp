@@ -31,12 +31,6 @@ Value *targetLiesIn(CallBase &Call, Value *Start, Value *End) {
                            Builder.CreateICmpULT(Call.getCalledOperand(), End));
 }
 
-Value *targetIsAdmitted(CallBase &Call) {
-  Module &M = *Call.getModule();
-  return targetLiesIn(Call, linkerSymbol(M, "__start_" + EntriesSection),
-                      linkerSymbol(M, "__stop_" + EntriesSection));
-}
-
 /// Outside code runs open throughout, because it may pass its own locals back in. The caller has
 /// tested for its own unit already.
 Error openForOutsideCode(CallBase &Call, const Target &Others) {
@@ -115,6 +109,12 @@ Error stayOnSide(CallBase &Call, const Target &Others) {
 }
 
 } // namespace
+
+Value *targetIsAdmitted(CallBase &Call) {
+  Module &M = *Call.getModule();
+  return targetLiesIn(Call, linkerSymbol(M, "__start_" + EntriesSection),
+                      linkerSymbol(M, "__stop_" + EntriesSection));
+}
 
 void admitOpenCallers(Function &F) {
   if (!F.hasSection() && F.hasAddressTaken())

@@ -197,6 +197,8 @@ Expected<Function *> outline(ArrayRef<BasicBlock *> Region, const Gate &G) {
   if (!Body)
     return errorAt(Region.front()->front(), "this code cannot be moved into a gate");
   probeStack(*Body);
+  if (G.Kind == "leave") // It is a run of calls, which mostly report an error.
+    shrink(*Body);
   auto *Call = cast<CallInst>(Body->user_back());
   removeLifetimeMarkers(*Call->getParent());
   if (Body->getReturnType()->isIntegerTy(1))

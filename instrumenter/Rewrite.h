@@ -57,6 +57,9 @@ llvm::Error redirectCall(llvm::CallBase &Call, const Step &S, const Numbering &I
 /// Lets a call through a pointer that finds `F` stay on its side.
 void admitOpenCallers(llvm::Function &F);
 
+/// If this holds, a call through a pointer finds such a function.
+llvm::Value *targetIsAdmitted(llvm::CallBase &Call);
+
 /// If this holds, a call through a pointer stays in its own unit.
 llvm::Value *targetIsNear(llvm::CallBase &Call);
 
