@@ -194,7 +194,8 @@ MDNode *weightsOf(Odds Holds, LLVMContext &Context) {
 
 CallBase &duplicate(CallBase &Call, Value *Condition, Odds Holds) {
   Instruction *Then = nullptr, *Else = nullptr;
-  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else, weightsOf(Holds, Call.getContext()));
+  SplitBlockAndInsertIfThenElse(Condition, &Call, &Then, &Else,
+                                weightsOf(Holds, Call.getContext()));
   BasicBlock *Join = Call.getParent();
   auto *Copy = cast<CallBase>(Call.clone());
   Copy->insertBefore(Then);

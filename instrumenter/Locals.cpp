@@ -77,7 +77,8 @@ BasicBlock::iterator afterLocals(Function &F) {
 static bool fitOneBlock(const Marks &M) {
   const StringRef First = M.Homes.front().second;
   return First != "protected" && all_of(M.Homes, [&](const auto &Each) {
-           return Each.second == First && Each.first->isStaticAlloca() && Each.first->getAlign() <= 16;
+           return Each.second == First && Each.first->isStaticAlloca() &&
+                  Each.first->getAlign() <= 16;
          });
 }
 

@@ -28,7 +28,8 @@ PreservedAnalyses FoldTargetTests::run(Function &F, FunctionAnalysisManager & /*
     auto *Test = dyn_cast<ICmpInst>(&I);
     if (!Test)
       continue;
-    const std::optional<int> Left = rankOf(Test->getOperand(0)), Right = rankOf(Test->getOperand(1));
+    const std::optional<int> Left = rankOf(Test->getOperand(0)),
+                             Right = rankOf(Test->getOperand(1));
     if (!Left || !Right || std::abs(*Left - *Right) != 1)
       continue;
     const bool Holds = ICmpInst::compare(APInt(8, *Left), APInt(8, *Right), Test->getPredicate());

@@ -130,7 +130,8 @@ void *__keymoat_domain_map(uint64_t domain, void *hint, size_t size, int permiss
 void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size);
 void *__keymoat_resize(void *block, size_t old_size, size_t size);
 void *__keymoat_memdup(const void *data, size_t size);
-// The blocks that must go back to the runtime: those of the protected heap, and records with shadows.
+// The blocks that must go back to the runtime: those of the protected heap, and records with
+// shadows.
 extern struct keymoat_blocks {
   _Atomic(uintptr_t) lowest;
   struct keymoat_bounds {

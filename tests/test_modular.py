@@ -107,3 +107,38 @@ def test_reads_in_a_row_through_one_cursor_share_a_gate(tmp_path):
         for rounds in ("2", "12")
     )
     assert many - few == 10
+
+
+CALLBACK = """
+#include <stdio.h>
+#include <stdlib.h>
+static void visit(char *byte) { ++*byte; }
+static void each(char *bytes, void (*callback)(char *)) { callback(bytes); }
+void stir(char *key, int rounds) { while (rounds--) key[rounds % 8] ^= key[0] + 1; }
+void start(int rounds) {
+  char *key = calloc(8, 1);
+#pragma tainter cryptotag(key)
+  each(key, visit);
+  stir(key, rounds);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def functions_in_order(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("callback")
+    (folder / "main.c").write_text(CALLBACK)
+    (folder / "r.dl").write_text('narrow_gates("each"). narrow_gates("start").')
+    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl", "-O2", "-shared", "-fPIC"]
+    run(KEYMOAT_CC, "main.c", *flags, "-o", "library.so", cwd=folder)
+    lines = run("llvm-nm-19", "--numeric-sort", folder / "library.so").stdout.splitlines()
+    return [line.split()[-1] for line in lines]
+
+
+def test_a_callback_that_inlining_reveals_is_not_tested(functions_in_order):
+    assert "start" in functions_in_order
+    assert "__keymoat_is_outside" not in functions_in_order
+
+
+def test_an_entry_lies_just_before_its_gated_copy(functions_in_order):
+    assert functions_in_order[functions_in_order.index("stir") + 1] == "stir.gated"

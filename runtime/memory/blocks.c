@@ -70,12 +70,14 @@ static struct block_cache *new_cache(const struct range *range) {
   *cache = (struct block_cache){.range = range};
   for (unsigned class = 1; class < CLASSES; class ++) {
     const size_t size = size_of(class), room = (BYTES_IN_A_BIN + size - 1) / size;
-    cache->bins[class] = (struct bin){.room = room < MOST_CACHED ? room : MOST_CACHED, .size = size};
+    cache->bins[class] =
+        (struct bin){.room = room < MOST_CACHED ? room : MOST_CACHED, .size = size};
   }
   return cache;
 }
 
-RARE void *keymoat_new_block(struct range *range, size_t size, size_t alignment, keymoat_label label) {
+RARE void *keymoat_new_block(struct range *range, size_t size, size_t alignment,
+                             keymoat_label label) {
   keymoat_attach_thread();
   const struct arena *arena = keymoat_arena_of(range, label);
   struct block_cache **cache = place_of_cache(range, label);

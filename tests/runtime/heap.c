@@ -21,6 +21,26 @@ static uint8_t *resize(uint8_t *block, size_t size) {
   return block;
 }
 
+// Neighbours keep their bytes, and the next block of the size has none of the last one's.
+static void wipe_every_size(void) {
+  for (size_t size = 1; size < 1100; size += size < 300 ? 1 : 16) {
+    uint8_t *row[3];
+    for (int at = 0; at < 3; at++)
+      row[at] = resize(NULL, size);
+    const size_t whole = malloc_usable_size(row[1]);
+    for (int at = 0; at < 3; at++) {
+      CHECK(!is_readable(row[at]) && all_are(row[at], whole, 0));
+      memset(row[at], 7, whole);
+    }
+    free(row[1]);
+    row[1] = resize(NULL, size);
+    for (int at = 0; at < 3; at++) {
+      CHECK(all_are(row[at], whole, at == 1 ? 0 : 7));
+      free(row[at]);
+    }
+  }
+}
+
 int main(int argc, char **argv) {
   uint8_t *blocks[SLOTS] = {0};
   size_t sizes[SLOTS] = {0};
@@ -40,6 +60,7 @@ int main(int argc, char **argv) {
       blocks[at] = NULL, sizes[at] = 0;
     }
   }
+  wipe_every_size();
   CHECK(!resize(NULL, SIZE_MAX / argc) && errno == ENOMEM);
   uint8_t *huge = calloc(SIZE_MAX / 2 / argc, 4), *ordinary = strdup(argv[0]);
 #pragma tainter cryptotag(huge)
