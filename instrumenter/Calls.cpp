@@ -184,7 +184,7 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
 
 } // namespace
 
-MDNode *weightsOf(Odds Holds, LLVMContext &Context) {
+static MDNode *weightsOf(Odds Holds, LLVMContext &Context) {
   MDBuilder Weights(Context);
   if (Holds == Odds::Unknown)
     return nullptr;

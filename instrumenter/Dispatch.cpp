@@ -1,5 +1,5 @@
 // Calls through a pointer whose side depends on the code that it points to. The tests stand in a
-// function that all calls of one kind share.
+// function that all calls of one kind share; Calls.cpp puts the first one before some calls too.
 
 #include "Modules.h"
 #include "Rewrite.h"

@@ -3,6 +3,8 @@
 #include "Modules.h"
 #include "Rewrite.h"
 
+#include "../runtime/layout.h"
+
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
@@ -77,28 +79,29 @@ Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
 
 /// Whether `Block` lies in either range of the runtime's `struct keymoat_blocks`.
 static Value *isRuntimeBlock(IRBuilder<> &Builder, Value *Block) {
-  enum Field : uint8_t { Lowest, HeapSize, HeapStart, RecordsSize, RecordsStart };
   Type *Word = Builder.getInt64Ty();
   Instruction *Rest = &*Builder.GetInsertPoint();
   Value *Blocks = Rest->getModule()->getOrInsertGlobal("__keymoat_blocks", Word);
-  auto Load = [&](Field Which) {
-    LoadInst *Loaded = Builder.CreateLoad(Word, Builder.CreateConstGEP1_32(Word, Blocks, Which));
+  auto Load = [&](unsigned Offset) {
+    LoadInst *Loaded =
+        Builder.CreateLoad(Word, Builder.CreatePtrAdd(Blocks, Builder.getInt64(Offset)));
     Loaded->setAtomic(AtomicOrdering::Acquire);
     return Loaded;
   };
   Value *Address = Builder.CreatePtrToInt(Block, Word);
-  auto LiesIn = [&](Field Size, Field Start) {
-    Value *Length = Load(Size);
-    return Builder.CreateICmpULT(Builder.CreateSub(Address, Load(Start)), Length);
+  auto LiesIn = [&](unsigned Bounds) {
+    Value *Length = Load(Bounds + BOUNDS_SIZE);
+    return Builder.CreateICmpULT(Builder.CreateSub(Address, Load(Bounds + BOUNDS_START)), Length);
   };
 
   // The blocks of glibc's main arena lie below both.
   BasicBlock *Head = Rest->getParent();
-  Instruction *Then = SplitBlockAndInsertIfThen(Builder.CreateICmpUGE(Address, Load(Lowest)), Rest,
-                                                /*Unreachable=*/false);
+  Instruction *Then =
+      SplitBlockAndInsertIfThen(Builder.CreateICmpUGE(Address, Load(BLOCKS_LOWEST)), Rest,
+                                /*Unreachable=*/false);
   Builder.SetInsertPoint(Then->getParent(), Then->getIterator());
-  Value *InHeap = LiesIn(HeapSize, HeapStart);
-  Value *InEither = Builder.CreateOr(InHeap, LiesIn(RecordsSize, RecordsStart));
+  Value *InHeap = LiesIn(BLOCKS_HEAP);
+  Value *InEither = Builder.CreateOr(InHeap, LiesIn(BLOCKS_RECORDS));
   Builder.SetInsertPoint(Rest->getParent(), Rest->getIterator());
   PHINode *Holds = Builder.CreatePHI(Builder.getInt1Ty(), 2);
   Holds->addIncoming(Builder.getFalse(), Head);
@@ -107,8 +110,7 @@ static Value *isRuntimeBlock(IRBuilder<> &Builder, Value *Block) {
 }
 
 void divertEntry(Function &F, StringRef Variant) {
-  F.removeFnAttr(Attribute::AlwaysInline);
-  F.addFnAttr(Attribute::NoInline);
+  keepOutOfLine(F);
   callInstead(F, F.getParent()->getOrInsertFunction(Variant, F.getFunctionType()).getCallee(),
               [&](IRBuilder<> &Builder) { return isRuntimeBlock(Builder, F.getArg(0)); });
 }

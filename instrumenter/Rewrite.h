@@ -46,7 +46,6 @@ void attachLandingPads(llvm::ArrayRef<Detour> Detours);
 
 /// How often a condition holds. A gate costs far more than a jump, so its path is the seldom one.
 enum class Odds : uint8_t { Unknown, Seldom, Mostly };
-llvm::MDNode *weightsOf(Odds Holds, llvm::LLVMContext &Context);
 
 /// `if (Condition) copy; else Call;`. Returns the copy.
 llvm::CallBase &duplicate(llvm::CallBase &Call, llvm::Value *Condition, Odds Holds = Odds::Unknown);
@@ -124,10 +123,14 @@ void addLabels(llvm::IRBuilder<> &Builder, const Plan &P);
 /// A large frame must not jump over the guard page of the protected stack.
 inline void probeStack(llvm::Function &F) { F.addFnAttr("probe-stack", "inline-asm"); }
 
-/// For code that is all tests and calls: a copy in each caller would only cost room.
-inline void shrink(llvm::Function &F) {
+inline void keepOutOfLine(llvm::Function &F) {
   F.removeFnAttr(llvm::Attribute::AlwaysInline);
   F.addFnAttr(llvm::Attribute::NoInline);
+}
+
+/// For code that is all tests and calls: a copy in each caller would only cost room.
+inline void shrink(llvm::Function &F) {
+  keepOutOfLine(F);
   if (F.hasOptNone())
     return;
   F.addFnAttr(llvm::Attribute::MinSize);

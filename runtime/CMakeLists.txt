@@ -11,7 +11,8 @@ add_library(runtime OBJECT
   process/replacements.c process/signals.c process/start.c process/threads.c)
 target_include_directories(runtime PRIVATE .)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
-target_compile_options(runtime PRIVATE -O2 -flto -fno-plt -fvisibility=hidden -fstack-clash-protection)
+target_compile_options(runtime PRIVATE
+  -O2 -flto -fno-plt -fvisibility=hidden -fstack-clash-protection)
 target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
 
 # A program gets the runtime as one object, and exports it to the hardened libraries that it loads.

@@ -141,7 +141,7 @@ extern struct keymoat_blocks {
 } __keymoat_blocks;
 
 // Reserves the addresses for records with shadows now. Later they would lie below the blocks that
-// glibc gives to threads, and each of those would take a call to tell apart.
+// glibc gives to threads, and each of those would take a longer test to tell apart.
 void __keymoat_expect_shadows(const char *unused);
 // A zeroed, ordinary record, whose secret fields are at the same offsets in a protected shadow.
 void *__keymoat_malloc_with_shadow(size_t size);

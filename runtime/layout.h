@@ -12,6 +12,12 @@
 #define LEAF_SHIFT 32
 #define LEAVES (1 << 15) // For addresses of 47 bits.
 
+#define BLOCKS_LOWEST 0
+#define BLOCKS_HEAP 8
+#define BLOCKS_RECORDS 24
+#define BOUNDS_SIZE 0
+#define BOUNDS_START 8
+
 #define THREAD_STACKS 0
 
 #define STACKS_PROTECTED_TOP 0

@@ -1,7 +1,7 @@
 // The gates for a call whose arguments all fit in registers. They stay there, and the callee's
 // address comes in r10, together with the label, so such a call site is hardly longer than a plain
-// one. When no gate is needed, these go straight on to the callee. The common gate and the reverse gate are in gates.S;
-// for any other, they gather a `struct call` for calls.c.
+// one. When no gate is needed, these go straight on to the callee. The common gate and the reverse
+// gate are in gates.S; for any other, they gather a `struct call` for calls.c.
 
 #include "function.inc"
 

@@ -249,8 +249,8 @@ end keymoat_switch_stacks
   pop STACKS(PROTECTED_TOP)
 .endm
 
-// The reverse gate, for calls.S: r10 has the callee and r11 the stacks. A register that could hold an
-// argument holds one, or zero.
+// The reverse gate, for calls.S: r10 has the callee and r11 the stacks. A register that could hold
+// an argument holds one, or zero.
   .hidden keymoat_leave_with_registers
 function keymoat_leave_with_registers
   .cfi_personality PERSONALITY_ENCODING, keymoat_personality

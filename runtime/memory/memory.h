@@ -94,6 +94,9 @@ void keymoat_prepare_mappings(size_t size, keymoat_label label);
 // blocks.c
 
 extern struct keymoat_blocks keymoat_blocks;
+static_assert(offsetof(struct keymoat_blocks, heap) == BLOCKS_HEAP, "see layout.h");
+static_assert(offsetof(struct keymoat_blocks, records) == BLOCKS_RECORDS, "see layout.h");
+static_assert(offsetof(struct keymoat_bounds, start) == BOUNDS_START, "see layout.h");
 
 static inline bool lies_within(const void *address, const struct keymoat_bounds *bounds) {
   const size_t size = bounds->size;
