@@ -92,6 +92,10 @@ Replica makeReplica(const Activation &A, bool InPlace, const Numbering &Ids) {
   ValueToValueMapTy Copies;
   if (!InPlace)
     Made.Body = internalCopy(*A.Original, A.IsGated ? ".gated" : ".copy", Copies);
+  // The speed of a primitive's unrolled rounds moves by some percent with their place in a line.
+  constexpr unsigned LongBody = 1000, CacheLine = 64;
+  if (A.IsGated && Made.Body->getInstructionCount() >= LongBody)
+    Made.Body->setAlignment(std::max(Align(CacheLine), Made.Body->getAlign().valueOrOne()));
   for (const auto &[Number, S] : A.Steps) {
     Value *I = Ids.find<Instruction>(Number);
     Made.Steps.emplace_back(InPlace ? I : static_cast<Value *>(Copies[I]), &S);
