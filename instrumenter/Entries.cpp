@@ -79,26 +79,17 @@ Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
 
 /// Whether `Block` lies in either range of the runtime's `struct keymoat_blocks`.
 static Value *isRuntimeBlock(IRBuilder<> &Builder, Value *Block) {
-  Type *Word = Builder.getInt64Ty();
   Instruction *Rest = &*Builder.GetInsertPoint();
-  Value *Blocks = Rest->getModule()->getOrInsertGlobal("__keymoat_blocks", Word);
-  auto Load = [&](unsigned Offset) {
-    LoadInst *Loaded =
-        Builder.CreateLoad(Word, Builder.CreatePtrAdd(Blocks, Builder.getInt64(Offset)));
-    Loaded->setAtomic(AtomicOrdering::Acquire);
-    return Loaded;
-  };
-  Value *Address = Builder.CreatePtrToInt(Block, Word);
   auto LiesIn = [&](unsigned Bounds) {
-    Value *Length = Load(Bounds + BOUNDS_SIZE);
-    return Builder.CreateICmpULT(Builder.CreateSub(Address, Load(Bounds + BOUNDS_START)), Length);
+    Value *Length = loadFromRuntime(Builder, "__keymoat_blocks", Bounds + BOUNDS_SIZE);
+    Value *Start = loadFromRuntime(Builder, "__keymoat_blocks", Bounds + BOUNDS_START);
+    Value *Address = Builder.CreatePtrToInt(Block, Start->getType());
+    return Builder.CreateICmpULT(Builder.CreateSub(Address, Start), Length);
   };
 
-  // The blocks of glibc's main arena lie below both.
   BasicBlock *Head = Rest->getParent();
   Instruction *Then =
-      SplitBlockAndInsertIfThen(Builder.CreateICmpUGE(Address, Load(BLOCKS_LOWEST)), Rest,
-                                /*Unreachable=*/false);
+      SplitBlockAndInsertIfThen(liesInSpan(Builder, Block), Rest, /*Unreachable=*/false);
   Builder.SetInsertPoint(Then->getParent(), Then->getIterator());
   Value *InHeap = LiesIn(BLOCKS_HEAP);
   Value *InEither = Builder.CreateOr(InHeap, LiesIn(BLOCKS_RECORDS));

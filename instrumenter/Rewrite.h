@@ -153,6 +153,9 @@ void relocateGlobals(llvm::Module &M, const Plan &P,
 
 llvm::CallInst *callRuntime(llvm::IRBuilder<> &Builder, const llvm::Twine &Name, llvm::Type *Result,
                             llvm::ArrayRef<llvm::Value *> Arguments);
+llvm::Value *loadFromRuntime(llvm::IRBuilder<> &Builder, llvm::StringRef Variable, unsigned Offset);
+/// Unless this holds, `Pointer` leads to no memory of the runtime's.
+llvm::Value *liesInSpan(llvm::IRBuilder<> &Builder, llvm::Value *Pointer);
 /// Whether the runtime's `Test` holds for any of `Values`.
 llvm::Value *holdsForAny(llvm::IRBuilder<> &Builder, llvm::StringRef Test,
                          llvm::ArrayRef<llvm::Value *> Values);

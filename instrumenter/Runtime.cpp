@@ -2,6 +2,8 @@
 
 #include "Rewrite.h"
 
+#include "../runtime/layout.h"
+
 using namespace llvm;
 
 namespace keymoat {
@@ -26,6 +28,22 @@ CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
       Callee->addFnAttr(Trait);
   }
   return Call;
+}
+
+Value *loadFromRuntime(IRBuilder<> &Builder, StringRef Variable, unsigned Offset) {
+  Type *Word = Builder.getInt64Ty();
+  Value *Start = Builder.GetInsertBlock()->getModule()->getOrInsertGlobal(Variable, Word);
+  LoadInst *Load = Builder.CreateLoad(Word, Builder.CreatePtrAdd(Start, Builder.getInt64(Offset)));
+  Load->setAtomic(AtomicOrdering::Acquire);
+  return Load;
+}
+
+Value *liesInSpan(IRBuilder<> &Builder, Value *Pointer) {
+  Value *Address = Builder.CreatePtrToInt(Pointer, Builder.getInt64Ty());
+  Value *Start = loadFromRuntime(Builder, "__keymoat_protected_span", SPAN_START);
+  Value *End = loadFromRuntime(Builder, "__keymoat_protected_span", SPAN_END);
+  Value *IsNotBelow = Builder.CreateICmpUGE(Address, Start);
+  return Builder.CreateAnd(IsNotBelow, Builder.CreateICmpULE(Address, End));
 }
 
 Value *holdsForAny(IRBuilder<> &Builder, StringRef Test, ArrayRef<Value *> Values) {

@@ -69,20 +69,9 @@ Function *wideningStub(Value *Entry, FunctionType *Type, ArrayRef<unsigned> Witn
   IRBuilder<> Builder = startStub(Name, Type, Caller);
   Function &Stub = keepRegisters(Builder);
   BasicBlock *Widen = BasicBlock::Create(M.getContext(), "", &Stub);
-  Value *Span = M.getOrInsertGlobal("__keymoat_protected_span", Builder.getInt64Ty());
-  auto Bound = [&](unsigned Which) {
-    LoadInst *Load = Builder.CreateLoad(
-        Builder.getInt64Ty(), Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Span, Which));
-    Load->setAtomic(AtomicOrdering::Monotonic);
-    return Load;
-  };
   for (const unsigned At : Witnesses) {
-    Value *Address = Builder.CreatePtrToInt(Stub.getArg(At), Builder.getInt64Ty());
-    BasicBlock *Above = BasicBlock::Create(M.getContext(), "", &Stub);
     BasicBlock *Next = BasicBlock::Create(M.getContext(), "", &Stub);
-    Builder.CreateCondBr(Builder.CreateICmpULT(Address, Bound(0)), Next, Above);
-    Builder.SetInsertPoint(Above);
-    Builder.CreateCondBr(Builder.CreateICmpUGT(Address, Bound(1)), Next, Widen);
+    Builder.CreateCondBr(liesInSpan(Builder, Stub.getArg(At)), Widen, Next);
     Builder.SetInsertPoint(Next);
   }
   handOn(Builder, Entry, Stub.getArg(0));

@@ -4,11 +4,12 @@ add_library(runtime OBJECT
   domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
   domains/tables.c gates/calls.S gates/calls.c gates/coroutines.c gates/counts.c gates/frames.S
   gates/gates.S gates/jumps.c gates/locals.c gates/outside.c gates/stacks.c gates/unwind.c
-  memory/allocators.c memory/arenas.c memory/blocks.c memory/heap.c memory/labels.c
-  memory/mappings.c memory/page_map.c memory/pages.c memory/questions.S memory/scopes.c
-  memory/shadows.c memory/sort.c memory/streams.c process/audit.c process/crashes.c
-  process/faults.c process/filters.c process/handlers.c process/limits.c process/messages.c
-  process/replacements.c process/signals.c process/start.c process/threads.c)
+  memory/allocators.c memory/arenas.c memory/bins.c memory/blocks.c memory/heap.c
+  memory/labels.c memory/mappings.c memory/page_map.c memory/pages.c memory/places.c
+  memory/questions.S memory/scopes.c memory/shadows.c memory/sort.c memory/streams.c
+  process/audit.c process/crashes.c process/faults.c process/filters.c process/handlers.c
+  process/limits.c process/messages.c process/replacements.c process/signals.c process/start.c
+  process/threads.c)
 target_include_directories(runtime PRIVATE .)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE

@@ -42,7 +42,7 @@ uint32_t __keymoat_leave(keymoat_body *body, void *block);
 // 0 for ordinary memory, and -1 for what the caller's gate has opened. Otherwise, one more than the
 // number of its label.
 KEYMOAT_QUESTION int __keymoat_is_protected(const void *address);
-// It gives 0 for any address outside these bounds, as for glibc's main arena and the main stack.
+// It gives 0 for any address outside these bounds, and `__keymoat_blocks` lie within them.
 extern struct keymoat_span {
   _Atomic(uintptr_t) start, end;
 } __keymoat_protected_span;
@@ -133,15 +133,13 @@ void *__keymoat_memdup(const void *data, size_t size);
 // The blocks that must go back to the runtime: those of the protected heap, and records with
 // shadows.
 extern struct keymoat_blocks {
-  _Atomic(uintptr_t) lowest;
   struct keymoat_bounds {
     atomic_size_t size; // Set last, and read first.
     char *start;
   } heap, records;
 } __keymoat_blocks;
 
-// Reserves the addresses for records with shadows now. Later they would lie below the blocks that
-// glibc gives to threads, and each of those would take a longer test to tell apart.
+// Reserves the addresses for records with shadows now, before any seccomp filter or limit.
 void __keymoat_expect_shadows(const char *unused);
 // A zeroed, ordinary record, whose secret fields are at the same offsets in a protected shadow.
 void *__keymoat_malloc_with_shadow(size_t size);

@@ -17,7 +17,7 @@ enum { PAGE = 4096, STACK_ALIGNMENT = 16, STACK_GUARD = 64 << 10, MOST_GRANTS = 
 enum { READ_WRITE = PROT_READ | PROT_WRITE };
 
 // See large_last.ld.
-#define LARGE __attribute__((section(".bss.large")))
+#define LARGE __attribute__((section(".bss..large")))
 
 // What a server calls many times for each connection lies together, so that it misses less.
 // The linker puts such code next to the gates.

@@ -12,9 +12,11 @@
 #define LEAF_SHIFT 32
 #define LEAVES (1 << 15) // For addresses of 47 bits.
 
-#define BLOCKS_LOWEST 0
-#define BLOCKS_HEAP 8
-#define BLOCKS_RECORDS 24
+#define SPAN_START 0
+#define SPAN_END 8
+
+#define BLOCKS_HEAP 0
+#define BLOCKS_RECORDS 16
 #define BOUNDS_SIZE 0
 #define BOUNDS_START 8
 

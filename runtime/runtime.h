@@ -10,8 +10,7 @@
 
 // process/threads.c
 
-enum { MOST_THREADS = 1 << 16, CACHED_LABELS = 8 };
-enum range_number { HEAP_RANGE, RECORDS_RANGE, RANGES };
+enum { MOST_THREADS = 1 << 16 };
 
 struct thread {
   struct stacks *stacks; // Those of the latest gate.
@@ -19,7 +18,6 @@ struct thread {
   _Atomic(pthread_t) *entry; // In keymoat_threads; null until the thread is attached.
   char *signal_stack;
   struct thread_variable *variables;
-  struct block_cache *block_caches[CACHED_LABELS][RANGES];
   struct holder *holder; // Null until the thread knows of domains.
   label_set held, held_before_step;
   bool is_stepping;

@@ -130,6 +130,12 @@ def test_malloc_conf_does_not_reach_the_protected_heap(build, machine, tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_the_heap_needs_no_restartable_sequences(build, with_keys, tmp_path):
+    for name in "heap", "shared_bins":
+        done = with_keys.run([build(name)], tmp_path, GLIBC_TUNABLES="glibc.pthread.rseq=0")
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_the_counting_back_end_counts_each_gate(tmp_path):
     (tmp_path / "main.c").write_text(
         "#include <stdlib.h>\n#include <unistd.h>\nint main(int argc, char **argv) { char key[8];\n"

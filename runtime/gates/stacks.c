@@ -33,7 +33,7 @@ static _Noreturn void no_stack(void) {
 static void map_stacks(struct stacks *stacks, struct stacks *base, keymoat_label label) {
   const size_t size = keymoat_settings.stack_size, most_locals = keymoat_room_for_locals();
   const size_t length = STACK_GUARD + size + STACK_GUARD + most_locals;
-  char *mapping = keymoat_new_pages(length + STACK_GUARD, label);
+  char *mapping = keymoat_new_pages(keymoat_take_place_for_stack(), length + STACK_GUARD, label);
   if (!mapping || !keymoat_use_pages(mapping + STACK_GUARD, size, READ_WRITE, label))
     no_stack();
   *stacks = (struct stacks){.bottom = mapping + STACK_GUARD,
@@ -87,6 +87,7 @@ void keymoat_unmap_stacks(struct stacks *base) {
     if (old.size) {
       __keymoat_munmap(old.bottom - STACK_GUARD, STACK_GUARD + old.size + STACK_GUARD);
       __keymoat_munmap(old.locals_start - old.most_locals, old.most_locals + STACK_GUARD);
+      keymoat_vacate_place(old.bottom - STACK_GUARD);
     }
   }
   if (base != &keymoat_thread.own)

@@ -57,10 +57,9 @@ void keymoat_open_range(struct range *range) {
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (range->page_notes == MAP_FAILED)
     keymoat_die("cannot create the protected heap");
-  const uintptr_t start = (uintptr_t)range->start;
-  uintptr_t lowest = keymoat_blocks.lowest;
-  while (start < lowest && !atomic_compare_exchange_weak(&keymoat_blocks.lowest, &lowest, start)) {
-  }
+  keymoat_lock_pages();
+  keymoat_widen_span(range->start, range->start + range->size);
+  keymoat_unlock_pages();
 }
 
 // The hooks are set after the arena exists, or its bookkeeping would be in the range too.

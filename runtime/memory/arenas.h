@@ -20,6 +20,8 @@ struct arena {
   pthread_once_t created;
 };
 
+enum range_number { HEAP_RANGE, RECORDS_RANGE, RANGES };
+
 struct range {
   enum range_number number;
   char *start;
@@ -43,7 +45,7 @@ size_t keymoat_trim_range(struct range *range, size_t room);
 
 // blocks.c. A block is all zeros when it is taken.
 
-// Null if this thread has none to hand.
+// Null if this CPU has none to hand.
 void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label label);
 // Null, with ENOMEM, if there is no room.
 void *keymoat_new_block(struct range *range, size_t size, size_t alignment, keymoat_label label);

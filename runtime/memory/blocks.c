@@ -1,7 +1,8 @@
-// Takes blocks from an arena, and gives them back. Each thread keeps a few small ones of each size.
+// Takes blocks from an arena, and gives them back. Each CPU keeps a few small ones of each size.
 // jemalloc's own caches would do, but its path to them alone costs three times glibc's `malloc`.
 
 #include "arenas.h"
+#include "bins.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,21 +10,13 @@
 
 // The sizes are jemalloc's: steps of 16 up to 128, then four steps to each doubling.
 enum { QUANTUM = 16, STEPS = 4, CLASSES = 36, LARGEST_CACHED = 14336 };
-enum { MOST_CACHED = 47, BYTES_IN_A_BIN = 32 << 10, LARGEST_SMALL = 8 * QUANTUM };
+enum { CACHED_LABELS = 8, BYTES_IN_A_BIN = 32 << 10, LARGEST_SMALL = 8 * QUANTUM };
 
-HOT_DATA __attribute__((used)) struct keymoat_blocks keymoat_blocks = {.lowest = UINTPTR_MAX};
+HOT_DATA __attribute__((used)) struct keymoat_blocks keymoat_blocks;
 extern struct keymoat_blocks __keymoat_blocks __attribute__((alias("keymoat_blocks")));
 
-// A server finds these cold, so a bin takes few lines of the CPU's cache.
-struct block_cache {
-  struct bin {
-    _Alignas(64) uint8_t count;
-    uint8_t room;
-    uint16_t size;
-    uint32_t offsets[MOST_CACHED]; // In the range, in steps of QUANTUM.
-  } bins[CLASSES];
-  const struct range *range;
-};
+// A bin for each class. It names a block by its offset in the range, in steps of QUANTUM.
+static struct bin *_Atomic caches[MOST_CPUS][CACHED_LABELS][RANGES];
 
 // 0 for a size that has no bin.
 static unsigned class_of(size_t size) {
@@ -43,46 +36,44 @@ static struct page_note *note_for(const struct range *range, const char *block) 
 }
 
 // Null for all but the process's first few labels.
-static struct block_cache **place_of_cache(const struct range *range, keymoat_label label) {
+static struct bin *_Atomic *place_of_cache(const struct range *range, keymoat_label label,
+                                           uint32_t cpu) {
   const unsigned number = number_of(label);
-  return number < CACHED_LABELS ? &keymoat_thread.block_caches[number][range->number] : NULL;
+  return cpu < MOST_CPUS && number < CACHED_LABELS ? &caches[cpu][number][range->number] : NULL;
 }
 
-static struct block_cache *cache_of(const struct range *range, keymoat_label label) {
-  struct block_cache **place = place_of_cache(range, label);
+static struct bin *cache_of(const struct range *range, keymoat_label label, uint32_t cpu) {
+  struct bin *_Atomic *place = place_of_cache(range, label, cpu);
   return place ? *place : NULL;
 }
 
-static char *take(const struct range *range, struct bin *bin) {
-  return range->start + (size_t)bin->offsets[--bin->count] * QUANTUM;
-}
-
 INLINED void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label label) {
-  struct block_cache *cache = cache_of(range, label);
-  struct bin *bin = cache ? &cache->bins[class_of(size)] : NULL;
-  return bin && bin->count ? take(range, bin) : NULL;
+  const uint32_t cpu = keymoat_present_cpu();
+  struct bin *cache = cache_of(range, label, cpu);
+  uint32_t offset = 0;
+  return cache && keymoat_take_from_bin(&cache[class_of(size)], cpu, &offset)
+             ? range->start + (size_t)offset * QUANTUM
+             : NULL;
 }
 
-static struct block_cache *new_cache(const struct range *range) {
-  struct block_cache *cache = aligned_alloc(_Alignof(struct block_cache), sizeof *cache);
+static void add_cache(struct bin *_Atomic *place) {
+  struct bin *cache = aligned_alloc(_Alignof(struct bin), CLASSES * sizeof *cache), *none = NULL;
   if (!cache)
-    return NULL;
-  *cache = (struct block_cache){.range = range};
-  for (unsigned class = 1; class < CLASSES; class ++) {
-    const size_t size = size_of(class), room = (BYTES_IN_A_BIN + size - 1) / size;
-    cache->bins[class] =
-        (struct bin){.room = room < MOST_CACHED ? room : MOST_CACHED, .size = size};
+    return;
+  for (unsigned class = 0; class < CLASSES; class ++) {
+    const size_t size = size_of(class), room = size ? (BYTES_IN_A_BIN + size - 1) / size : 0;
+    cache[class] = (struct bin){.room = room < MOST_IN_A_BIN ? room : MOST_IN_A_BIN, .size = size};
   }
-  return cache;
+  if (!atomic_compare_exchange_strong(place, &none, cache))
+    free(cache);
 }
 
 RARE void *keymoat_new_block(struct range *range, size_t size, size_t alignment,
                              keymoat_label label) {
-  keymoat_attach_thread();
   const struct arena *arena = keymoat_arena_of(range, label);
-  struct block_cache **cache = place_of_cache(range, label);
+  struct bin *_Atomic *cache = place_of_cache(range, label, keymoat_present_cpu());
   if (cache && !*cache)
-    *cache = new_cache(range);
+    add_cache(cache);
   void *block = NULL;
   if (size < range->size && alignment < range->size)
     block = keymoat_je_mallocx(size < QUANTUM ? QUANTUM : size,
@@ -126,37 +117,27 @@ static void wipe_small(char *block, size_t size) {
   memset(block + size - QUANTUM, 0, QUANTUM);
 }
 
-static void keep(const struct range *range, const char *block, struct bin *bin) {
-  bin->offsets[bin->count++] = (size_t)(block - range->start) / QUANTUM;
+INLINED static void keep(const struct range *range, char *block, struct bin *bin, uint32_t cpu) {
+  if (!keymoat_add_to_bin(bin, cpu, (size_t)(block - range->start) / QUANTUM))
+    give_to_arena(range, block);
 }
 
 HOT __attribute__((noinline)) static void wipe_and_keep(const struct range *range, void *block,
-                                                        struct bin *bin) {
+                                                        struct bin *bin, uint32_t cpu) {
   memset(block, 0, bin->size);
-  keep(range, block, bin);
+  keep(range, block, bin, cpu);
 }
 
 INLINED void keymoat_return_block(const struct range *range, void *block) {
-  struct block_cache *cache = cache_of(range, keymoat_block_label(range, block));
-  struct bin *bin = cache ? &cache->bins[note_for(range, block)->class] : NULL;
+  const uint32_t cpu = keymoat_present_cpu();
+  struct bin *cache = cache_of(range, keymoat_block_label(range, block), cpu);
+  struct bin *bin = cache ? &cache[note_for(range, block)->class] : NULL;
   if (!bin || bin->count == bin->room) {
     give_to_arena(range, block);
   } else if (bin->size > LARGEST_SMALL) {
-    wipe_and_keep(range, block, bin);
+    wipe_and_keep(range, block, bin, cpu);
   } else {
     wipe_small(block, bin->size);
-    keep(range, block, bin);
-  }
-}
-
-void keymoat_drop_block_caches(void) {
-  for (unsigned number = 0; number < CACHED_LABELS * RANGES; number++) {
-    struct block_cache **place = &keymoat_thread.block_caches[number / RANGES][number % RANGES];
-    struct block_cache *cache = *place;
-    *place = NULL;
-    for (unsigned class = 0; cache && class < CLASSES; class ++)
-      while (cache->bins[class].count)
-        keymoat_je_dallocx(take(cache->range, &cache->bins[class]), MALLOCX_TCACHE_NONE);
-    free(cache);
+    keep(range, block, bin, cpu);
   }
 }

@@ -11,7 +11,7 @@ static struct spare spares[MOST_LABELS];
 // a neighbour.
 static char *new_pages_apart(size_t size, keymoat_label label) {
   const size_t gap = label && size <= PTRDIFF_MAX ? PAGE : 0;
-  char *start = keymoat_new_pages(size + gap, label);
+  char *start = keymoat_new_pages(NULL, size + gap, label);
   if (start && gap)
     munmap(start + round_up(size, PAGE), gap);
   return start;

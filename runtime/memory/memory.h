@@ -46,6 +46,10 @@ keymoat_label keymoat_join_labels(keymoat_label one, keymoat_label other);
 
 // page_map.c: which pages are protected. Asking takes no lock.
 
+static_assert(offsetof(struct keymoat_span, end) == SPAN_END, "see layout.h");
+
+// Widens the bounds outside of which no address is the runtime's.
+void keymoat_widen_span(const char *start, const char *end);
 bool keymoat_map_pages(const char *start, const char *end, keymoat_label label);
 void keymoat_forget_pages(const char *start, const char *end);
 bool keymoat_pages_are_protected(const void *address);
@@ -53,6 +57,19 @@ extern _Atomic(uint8_t) *_Atomic keymoat_leaves[LEAVES];
 KEYMOAT_QUESTION keymoat_label keymoat_join_quietly(keymoat_label label, keymoat_label other);
 // 0 for ordinary memory, too.
 keymoat_label keymoat_label_at(const void *address);
+
+// places.c
+
+static const size_t MOST_HEAP = (size_t)64 << 30, MOST_RECORDS = (size_t)16 << 30;
+enum { MOST_LOCALS = 64 << 20 };
+
+void keymoat_start_places(void);
+char *keymoat_place_of_heap(void);
+char *keymoat_place_of_records(void);
+char *keymoat_place_of_shadows(void);
+// For a stack with its locals and guards. Null if none is left.
+char *keymoat_take_place_for_stack(void);
+void keymoat_vacate_place(const char *mapping);
 
 // pages.c
 
@@ -64,8 +81,8 @@ void keymoat_unlock_pages(void);
 bool keymoat_claim_pages(void *start, size_t size, int key);
 // New pages that are claimed already. Null if there is no room.
 char *keymoat_map_and_claim(size_t size, int key);
-// The same, with no system call that is special to keys.
-char *keymoat_new_pages(size_t size, keymoat_label label);
+// The same, with no system call that is special to keys, and if possible at `place`.
+char *keymoat_new_pages(char *place, size_t size, keymoat_label label);
 // Gives pages that are reserved for label 0, and not in use, to `label`.
 bool keymoat_relabel_pages(void *start, size_t size, keymoat_label label);
 // Makes claimed pages accessible inside gates, and keeps them out of swap.
@@ -102,8 +119,6 @@ static inline bool lies_within(const void *address, const struct keymoat_bounds 
   const size_t size = bounds->size;
   return lies_in(address, bounds->start, size);
 }
-
-void keymoat_drop_block_caches(void);
 
 // heap.c
 

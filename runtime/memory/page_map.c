@@ -37,13 +37,17 @@ static bool add_leaf(size_t number) {
   return leaf != MAP_FAILED;
 }
 
-bool keymoat_map_pages(const char *start, const char *end, keymoat_label label) {
-  if ((uintptr_t)end >> LEAF_SHIFT >= LEAVES)
-    return false;
+void keymoat_widen_span(const char *start, const char *end) {
   if ((uintptr_t)start < keymoat_span.start)
     keymoat_span.start = (uintptr_t)start / PAGE * PAGE;
   if ((uintptr_t)end > keymoat_span.end)
     keymoat_span.end = (uintptr_t)end;
+}
+
+bool keymoat_map_pages(const char *start, const char *end, keymoat_label label) {
+  if ((uintptr_t)end >> LEAF_SHIFT >= LEAVES)
+    return false;
+  keymoat_widen_span(start, end);
   for (uintptr_t page = (uintptr_t)start / PAGE; page < (uintptr_t)end / PAGE; page++) {
     const size_t leaf = page / LEAF_PAGES;
     if (!keymoat_leaves[leaf] && !add_leaf(leaf))

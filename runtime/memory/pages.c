@@ -112,10 +112,10 @@ char *keymoat_map_and_claim(size_t size, int key) {
 }
 
 // A seccomp filter may forbid `pkey_mprotect` by now. The copy of a mapping has its key.
-char *keymoat_new_pages(size_t size, keymoat_label label) {
+char *keymoat_new_pages(char *place, size_t size, keymoat_label label) {
   const int saved_errno = errno;
   const struct label *about = keymoat_about(label);
-  char *copy = mremap(about->keyed_page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
+  char *copy = mremap(about->keyed_page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, place);
   char *start = copy == MAP_FAILED ? keymoat_map_and_claim(size, about->key)
                                    : mremap(copy, PAGE, size, MREMAP_MAYMOVE);
   if (start == MAP_FAILED)
@@ -129,7 +129,7 @@ bool keymoat_relabel_pages(void *start, size_t size, keymoat_label label) {
     return true;
   if (!keymoat_is_filtered)
     return keymoat_claim_pages(start, size, keymoat_about(label)->key);
-  char *fresh = keymoat_new_pages(size, label);
+  char *fresh = keymoat_new_pages(NULL, size, label);
   return fresh && mremap(fresh, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start;
 }
 

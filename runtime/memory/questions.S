@@ -6,9 +6,9 @@
 // Leaves the entry for `address` in eax, and goes to `found` unless that is 0. A pointer may lie
 // just past its buffer, so at the start of a page this goes on to `ask_again`.
 .macro look_up address, low_half, found
-  cmp keymoat_span(%rip), %\address
+  cmp keymoat_span + SPAN_START(%rip), %\address
   jb 8f
-  cmp keymoat_span + 8(%rip), %\address
+  cmp keymoat_span + SPAN_END(%rip), %\address
   ja 8f
   mov %\address, %rax
   shr $LEAF_SHIFT, %rax

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static const size_t most_records = (size_t)16 << 30, least_records = (size_t)16 << 20;
+static const size_t least_records = (size_t)16 << 20;
 
 HOT_DATA static struct range records = {.number = RECORDS_RANGE};
 static pthread_once_t records_once = PTHREAD_ONCE_INIT;
@@ -28,9 +28,11 @@ static bool prepare(char *extent, size_t size, keymoat_label label) {
 // The first page of the shadows stays a guard against over-reads from below.
 static void reserve(void) {
   __keymoat_start();
-  for (size_t size = most_records; size >= least_records; size /= 4) {
-    char *range = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    char *guard = range == MAP_FAILED ? NULL : keymoat_new_pages(PAGE + size, 0);
+  for (size_t size = MOST_RECORDS; size >= least_records; size /= 4) {
+    char *range = mmap(keymoat_place_of_records(), size, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *guard =
+        range == MAP_FAILED ? NULL : keymoat_new_pages(keymoat_place_of_shadows(), PAGE + size, 0);
     if (guard) {
       records.start = keymoat_blocks.records.start = range;
       records.size = size;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum { HEAP_SHARE = 4, SHADOWS_SHARE = 16, LOCALS_SHARE = 4 };
-enum { MOST_LOCALS = 64 << 20, LEAST_LOCALS = 1 << 20 };
+enum { LEAST_LOCALS = 1 << 20 };
 
 static _Atomic(rlim_t) known_limit;
 

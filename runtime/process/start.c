@@ -1,5 +1,6 @@
 // Chooses the back end and fixes the settings.
 
+#include "memory/bins.h"
 #include "runtime.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 enum { DEFAULT_STACK_KIB = 1024, LEAST_STACK_KIB = 64, MOST_STACK_KIB = 1024 * 1024 };
-static const size_t most_heap = (size_t)64 << 30, least_heap = (size_t)16 << 20;
+static const size_t least_heap = (size_t)16 << 20;
 
 struct settings keymoat_settings;
 
@@ -52,8 +53,8 @@ static size_t choose_stack_size(void) {
 
 // Only addresses are reserved. The first page stays a guard against over-reads from below.
 static void reserve_heap(void) {
-  for (size_t size = most_heap; size >= least_heap; size /= 16) {
-    char *range = keymoat_new_pages(size, 0);
+  for (size_t size = MOST_HEAP; size >= least_heap; size /= 16) {
+    char *range = keymoat_new_pages(keymoat_place_of_heap(), size, 0);
     if (range && keymoat_use_pages(range, PAGE, PROT_NONE, 0)) {
       keymoat_blocks.heap.start = range + PAGE;
       keymoat_blocks.heap.size = size - PAGE;
@@ -76,6 +77,8 @@ static void start_once(void) {
   keymoat_start_limits();
   keymoat_start_labels();
   keymoat_start_pages();
+  keymoat_start_places();
+  keymoat_start_bins();
   reserve_heap();
   keymoat_settings.has_started = true;
   keymoat_seal_settings(true);

@@ -89,7 +89,6 @@ static void detach_thread(void *unused) {
     keymoat_heap_free(*each->slot);
     *each->slot = NULL;
   }
-  keymoat_drop_block_caches();
   remove_signal_stack();
   keymoat_unmap_stacks(&keymoat_thread.own);
   *keymoat_thread.entry = 0;
