@@ -162,7 +162,15 @@ void bypassWhenPublic(CallInst &Call, ArrayRef<Value *> Inputs) {
   duplicate(Call, Builder.CreateNot(anyIsClosed(Builder, Pointers)), Odds::Mostly);
 }
 
+bool isRare(const Instruction &I) {
+  const auto *Call = dyn_cast<CallBase>(&I);
+  return Call && Call->hasFnAttr(Attribute::Cold);
+}
+
+/// The gate that stands for a rare call is as rare.
 void replace(CallInst &Call, Value *Through) {
+  if (auto *Gate = dyn_cast<CallInst>(Through); Gate && isRare(Call))
+    Gate->addFnAttr(Attribute::Cold);
   if (!Call.getType()->isVoidTy())
     Call.replaceAllUsesWith(Through);
   Call.eraseFromParent();
@@ -189,6 +197,7 @@ Expected<Function *> outline(ArrayRef<BasicBlock *> Region, const Gate &G) {
     return nullptr;
   }
   Function &Owner = *Region.front()->getParent();
+  const bool IsRare = any_of(*Region.front(), isRare);
   // LLVM 19 can pack the arguments itself, but crashes if the region has outputs.
   CodeExtractor Extractor(Region, nullptr, /*AggregateArgs=*/false, nullptr, nullptr, nullptr,
                           /*AllowVarArgs=*/false, /*AllowAlloca=*/false, nullptr, G.Kind.str());
@@ -200,6 +209,8 @@ Expected<Function *> outline(ArrayRef<BasicBlock *> Region, const Gate &G) {
   if (G.Kind == "leave") // It is a run of calls, which mostly report an error.
     shrink(*Body);
   auto *Call = cast<CallInst>(Body->user_back());
+  if (IsRare)
+    Call->addFnAttr(Attribute::Cold);
   removeLifetimeMarkers(*Call->getParent());
   if (Body->getReturnType()->isIntegerTy(1))
     Body->addRetAttr(Attribute::ZExt);

@@ -78,6 +78,7 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   G.each<PlanOptionalGate>(
       [&](auto &R) { G.step(R.context, R.instruction).HasOptionalGate = true; });
   G.each<PlanCallback>([&](auto &R) { G.Result.Callbacks.insert(R.function); });
+  G.each<PlanRareCall>([&](auto &R) { G.Result.RareCalls.push_back(R.call); });
   G.each<PlanStart>([&](auto &R) { G.Result.Starts.emplace(R.hook, R.text); });
   G.each<PlanName>([&](auto &R) {
     (Ids.find<llvm::Instruction>(R.site) ? G.step(R.context, R.site).Name

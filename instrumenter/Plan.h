@@ -86,6 +86,7 @@ struct Plan {
   std::set<Label> Labels;
   std::map<Id, Label> Globals;
   std::set<Id> Callbacks;
+  std::vector<Id> RareCalls;
   std::map<Id, llvm::StringRef> GlobalNames;
   /// Hooks of the runtime, and the text to call each with.
   std::set<std::pair<llvm::StringRef, llvm::StringRef>> Starts;

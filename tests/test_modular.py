@@ -142,3 +142,24 @@ def test_a_callback_that_inlining_reveals_is_not_tested(functions_in_order):
 
 def test_an_entry_lies_just_before_its_gated_copy(functions_in_order):
     assert functions_in_order[functions_in_order.index("stir") + 1] == "stir.gated"
+
+
+ERROR_PATH = """
+void left(int), right(int, int);
+void stir(char *key, int way) {
+#pragma tainter cryptotag(key)
+  key[1] ^= key[0];
+  way == 1 ? left(0x1111) : right(0x2222, 0);
+}
+"""
+
+
+@pytest.mark.parametrize("gates", ["narrow_gates", "one_gate"])
+@pytest.mark.parametrize("rare", ["left", "right"])
+def test_a_rare_call_lies_off_the_straight_path(gates, rare, tmp_path):
+    (tmp_path / "main.c").write_text(ERROR_PATH)
+    (tmp_path / "r.dl").write_text(f'rarely_called("{rare}"). {gates}("stir").')
+    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl", "-O2", "-shared", "-fPIC"]
+    run(KEYMOAT_CC, "main.c", *flags, "-o", "library.so", cwd=tmp_path)
+    code = run("llvm-objdump-19", "-d", tmp_path / "library.so").stdout
+    assert (code.index("$0x1111,") > code.index("$0x2222,")) == (rare == "left")
