@@ -5,7 +5,6 @@
 #include "bins.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 // The sizes are jemalloc's: steps of 16 up to 128, then four steps to each doubling.
@@ -56,16 +55,19 @@ INLINED void *keymoat_cached_block(const struct range *range, size_t size, keymo
              : NULL;
 }
 
+// A thread may come to a new CPU under a seccomp filter, which need not allow what `malloc` calls.
 static void add_cache(struct bin *_Atomic *place) {
-  struct bin *cache = aligned_alloc(_Alignof(struct bin), CLASSES * sizeof *cache), *none = NULL;
-  if (!cache)
+  const size_t length = CLASSES * sizeof(struct bin);
+  struct bin *cache = mmap(NULL, length, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  struct bin *none = NULL;
+  if (cache == MAP_FAILED)
     return;
   for (unsigned class = 0; class < CLASSES; class ++) {
     const size_t size = size_of(class), room = size ? (BYTES_IN_A_BIN + size - 1) / size : 0;
     cache[class] = (struct bin){.room = room < MOST_IN_A_BIN ? room : MOST_IN_A_BIN, .size = size};
   }
-  if (!atomic_compare_exchange_strong(place, &none, cache))
-    free(cache);
+  if (!atomic_compare_exchange_strong(place, &none, cache) && !keymoat_is_filtered)
+    munmap(cache, length);
 }
 
 RARE void *keymoat_new_block(struct range *range, size_t size, size_t alignment,

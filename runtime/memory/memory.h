@@ -48,7 +48,7 @@ keymoat_label keymoat_join_labels(keymoat_label one, keymoat_label other);
 
 static_assert(offsetof(struct keymoat_span, end) == SPAN_END, "see layout.h");
 
-// Widens the bounds outside of which no address is the runtime's.
+// Widens the bounds outside of which no address is the runtime's, under the pages' lock.
 void keymoat_widen_span(const char *start, const char *end);
 bool keymoat_map_pages(const char *start, const char *end, keymoat_label label);
 void keymoat_forget_pages(const char *start, const char *end);
