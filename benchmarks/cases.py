@@ -7,6 +7,9 @@ from pathlib import Path
 
 from subjects import Subject, command, count_gates, server, workload
 
+# A process is a little faster or slower for life, by where its pages lie; a server more so.
+LAUNCHES, SERVER_LAUNCHES = 8, 32
+
 
 @dataclass(frozen=True)
 class Case:
@@ -15,6 +18,7 @@ class Case:
     binary: str
     subject: Callable[..., AbstractContextManager[Subject]]
     arguments: tuple[object, ...] = ()
+    launches: int = LAUNCHES
 
     def gates(self, out: Path, scratch: Path) -> float:
         """For one operation of the hardened build in `out`."""
@@ -42,8 +46,8 @@ CASES = [
         Case(f"AES-128-GCM, {size} B", *_CRYPTO, workload, ("seal", size))
         for size in (16, 64, 256, 1024, 8192)
     ),
-    Case("nginx", *_SSL, server, ("nginx", 2, 4)),
-    Case("Apache", *_SSL, server, ("apache", 2, 4)),
+    Case("nginx", *_SSL, server, ("nginx", 2, 4), SERVER_LAUNCHES),
+    Case("Apache", *_SSL, server, ("apache", 2, 4), SERVER_LAUNCHES),
     Case("nginx, with cold caches", *_SSL, server, ("nginx", 0, 1)),
     Case("libsodium secretstream, 4 KiB", "libsodium", "lib/libsodium.so", workload),
     Case("libhydrogen encrypt, 4 KiB", *_HYDROGEN, workload, ("encrypt",)),

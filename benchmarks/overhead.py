@@ -18,7 +18,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from cases import CASES, Case
+from cases import CASES, LAUNCHES, Case
 from keymoat.errors import exit_status, fail
 from keymoat.files import locked
 from keymoat.request import Request
@@ -32,8 +32,6 @@ SECONDS = float(os.environ.get("BENCH_SECONDS", "12"))
 SAMPLE_NANOSECONDS = 2e6
 LONG_NANOSECONDS = 1e8
 LEAST_ROUNDS = 2
-# A process is a little faster or slower for life, by where its pages lie.
-LAUNCHES = 8
 BUILDS = {"plain": "plain", "plain again": "plain", "ungated": "ungated", "hardened": "hardened"}
 TIMED = [build for build in BUILDS if HAS_KEYS or build != "hardened"]
 
@@ -92,11 +90,12 @@ def measure(case: Case, parent: Path) -> list[Row]:
     }
     rows["hardened"].gates = case.gates(OUT, parent)
     chance = random.Random(0)
-    launches, peaks = zip(*(launch(case, parent, chance) for _ in range(LAUNCHES)), strict=True)
+    results = [launch(case, parent, chance) for _ in range(case.launches)]
+    launches, peaks = zip(*results, strict=True)
     for build in TIMED:
         row = rows[build]
         ratios = [statistics.median(each[build] / each["plain"] for each in r) for r in launches]
-        medians = [statistics.median(chance.choices(ratios, k=LAUNCHES)) for _ in range(2000)]
+        medians = [statistics.median(chance.choices(ratios, k=len(ratios))) for _ in range(2000)]
         low, *_, high = statistics.quantiles(medians, n=40)
         row.ratio_low, row.ratio_high = round(low, 4), round(high, 4)
         row.ratio = round(statistics.median(ratios), 4)
