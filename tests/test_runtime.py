@@ -24,6 +24,19 @@ NO_KEYS = """
 #include <errno.h>
 int pkey_alloc(unsigned flags, unsigned rights) { errno = ENOSPC; return -1; }
 """
+ON_THE_ORDINARY_STACK = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+int pthread_setspecific(pthread_key_t key, const void *value) {
+  pthread_attr_t own; void *stack; size_t size;
+  pthread_getattr_np(pthread_self(), &own);
+  pthread_attr_getstack(&own, &stack, &size);
+  if ((size_t)&own - (size_t)stack > size) abort();
+  return ((__typeof__(&pthread_setspecific))dlsym(RTLD_NEXT, __func__))(key, value);
+}
+"""
 # The limit is the machine's, and a program with many threads may exceed it.
 LOW_LOCK_LIMIT = re.compile(r"keymoat: cannot lock .*ulimit -l.*\n")
 
@@ -134,6 +147,12 @@ def test_the_heap_needs_no_restartable_sequences(build, with_keys, tmp_path):
     for name in "heap", "shared_bins":
         done = with_keys.run([build(name)], tmp_path, GLIBC_TUNABLES="glibc.pthread.rseq=0")
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_jemalloc_sets_a_thread_up_where_the_others_can_look(build, machine, tmp_path):
+    library = preload(tmp_path, ON_THE_ORDINARY_STACK)
+    done = machine.run([build("many_threads")], tmp_path, LD_PRELOAD=library)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_counting_back_end_counts_each_gate(tmp_path):

@@ -62,6 +62,23 @@ void keymoat_open_range(struct range *range) {
   keymoat_unlock_pages();
 }
 
+// jemalloc's own, which say whether it knows this thread.
+extern bool keymoat_je_tsd_booted;
+extern pthread_key_t keymoat_je_tsd_tsd;
+
+static uint32_t ask_for_version(void *unused) {
+  (void)unused;
+  const int saved_errno = errno;
+  keymoat_je_mallctl("version", NULL, NULL, NULL, 0);
+  errno = saved_errno;
+  return 0;
+}
+
+void keymoat_introduce_thread(void) {
+  if (!keymoat_je_tsd_booted || !pthread_getspecific(keymoat_je_tsd_tsd))
+    keymoat_run_closed(ask_for_version, &(char){0}, 1);
+}
+
 // The hooks are set after the arena exists, or its bookkeeping would be in the range too.
 static void create_arena(struct range *range, keymoat_label label) {
   struct arena *arena = &range->arenas[number_of(label)];
@@ -90,6 +107,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 static void create_wanted(void) { create_arena(wanted.range, wanted.label); }
 
 struct arena *keymoat_arena_of(struct range *range, keymoat_label label) {
+  keymoat_introduce_thread();
   wanted.range = range, wanted.label = label;
   struct arena *arena = &range->arenas[number_of(label)];
   pthread_once(&arena->created, create_wanted);

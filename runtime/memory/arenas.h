@@ -37,6 +37,9 @@ struct range {
 
 // `start`, `size` and `prepare` must be set.
 void keymoat_open_range(struct range *range);
+// Comes before any call that may be a thread's first of jemalloc's. During that one, other threads
+// follow a pointer to its stack, which must be the ordinary one.
+void keymoat_introduce_thread(void);
 struct arena *keymoat_arena_of(struct range *range, keymoat_label label);
 // Lets `arena` grow by `size` with no system call.
 void keymoat_prepare_arena(struct arena *arena, size_t size);

@@ -98,6 +98,7 @@ keymoat_label keymoat_block_label(const struct range *range, const void *block) 
 }
 
 RARE static void give_to_arena(const struct range *range, void *block) {
+  keymoat_introduce_thread();
   const size_t size = keymoat_block_size(range, block);
   explicit_bzero(block, size);
   const int saved_errno = errno;
