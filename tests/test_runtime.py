@@ -29,11 +29,12 @@ ON_THE_ORDINARY_STACK = """
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/single_threaded.h>
 int pthread_setspecific(pthread_key_t key, const void *value) {
   pthread_attr_t own; void *stack; size_t size;
   pthread_getattr_np(pthread_self(), &own);
   pthread_attr_getstack(&own, &stack, &size);
-  if ((size_t)&own - (size_t)stack > size) abort();
+  if (!__libc_single_threaded && (size_t)&own - (size_t)stack > size) abort();
   return ((__typeof__(&pthread_setspecific))dlsym(RTLD_NEXT, __func__))(key, value);
 }
 """

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 
 static char *new_extent(const struct arena *arena, size_t size, size_t alignment) {
   struct range *range = arena->range;
@@ -75,7 +76,8 @@ static uint32_t ask_for_version(void *unused) {
 }
 
 void keymoat_introduce_thread(void) {
-  if (!keymoat_je_tsd_booted || !pthread_getspecific(keymoat_je_tsd_tsd))
+  if (!__libc_single_threaded &&
+      (!keymoat_je_tsd_booted || !pthread_getspecific(keymoat_je_tsd_tsd)))
     keymoat_run_closed(ask_for_version, &(char){0}, 1);
 }
 
