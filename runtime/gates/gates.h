@@ -56,6 +56,8 @@ struct stacks *keymoat_current_stacks(void);
 // Those of `label` that have the same base as `other`.
 struct stacks *keymoat_stacks_of(struct stacks *other, keymoat_label label);
 void keymoat_make_current(struct stacks *stacks);
+// The addresses that those of one label take.
+size_t keymoat_room_for_stacks(size_t most_locals);
 void keymoat_unmap_stacks(struct stacks *base);
 // Takes back what a jump up the ordinary stack abandons.
 void keymoat_abandon_frames(const char *from, const char *to);

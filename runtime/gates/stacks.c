@@ -30,18 +30,23 @@ static _Noreturn void no_stack(void) {
   keymoat_die("cannot make a protected stack");
 }
 
+size_t keymoat_room_for_stacks(size_t most_locals) {
+  return STACK_GUARD + keymoat_settings.stack_size + STACK_GUARD + most_locals + STACK_GUARD;
+}
+
 static void map_stacks(struct stacks *stacks, struct stacks *base, keymoat_label label) {
   const size_t size = keymoat_settings.stack_size, most_locals = keymoat_room_for_locals();
-  const size_t length = STACK_GUARD + size + STACK_GUARD + most_locals;
-  char *mapping = keymoat_new_pages(keymoat_take_place_for_stack(), length + STACK_GUARD, label);
+  const size_t length = keymoat_room_for_stacks(most_locals);
+  char *mapping = keymoat_new_pages(keymoat_take_place_for_stack(), length, label);
   if (!mapping || !keymoat_use_pages(mapping + STACK_GUARD, size, READ_WRITE, label))
     no_stack();
+  char *locals_start = mapping + length - STACK_GUARD;
   *stacks = (struct stacks){.bottom = mapping + STACK_GUARD,
                             .size = size,
                             .label = label,
-                            .locals_start = mapping + length,
+                            .locals_start = locals_start,
                             .most_locals = most_locals,
-                            .locals_ready = mapping + length,
+                            .locals_ready = locals_start,
                             .base = base,
                             .current = base,
                             .by_label = stacks->by_label};

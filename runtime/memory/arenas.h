@@ -53,8 +53,8 @@ void *keymoat_cached_block(const struct range *range, size_t size, keymoat_label
 // Null, with ENOMEM, if there is no room.
 void *keymoat_new_block(struct range *range, size_t size, size_t alignment, keymoat_label label);
 size_t keymoat_block_size(const struct range *range, const void *block);
-keymoat_label keymoat_block_label(const struct range *range, const void *block);
+struct page_note keymoat_note_on(const struct range *range, const void *block);
 // Wipes the block, which the caller must be able to write.
-void keymoat_return_block(const struct range *range, void *block);
+void keymoat_return_block(const struct range *range, void *block, struct page_note note);
 
 #pragma GCC visibility pop

@@ -93,14 +93,15 @@ size_t keymoat_block_size(const struct range *range, const void *block) {
   return class ? size_of(class) : keymoat_je_sallocx(block, 0);
 }
 
-keymoat_label keymoat_block_label(const struct range *range, const void *block) {
-  return label_with(note_for(range, block)->label);
+struct page_note keymoat_note_on(const struct range *range, const void *block) {
+  return *note_for(range, block);
 }
 
-RARE static void give_to_arena(const struct range *range, void *block) {
+RARE static void give_to_arena(const struct range *range, void *block, bool is_wiped) {
   keymoat_introduce_thread();
   const size_t size = keymoat_block_size(range, block);
-  explicit_bzero(block, size);
+  if (!is_wiped)
+    explicit_bzero(block, size);
   const int saved_errno = errno;
   keymoat_je_sdallocx(block, size, MALLOCX_TCACHE_NONE);
   errno = saved_errno;
@@ -122,7 +123,7 @@ static void wipe_small(char *block, size_t size) {
 
 INLINED static void keep(const struct range *range, char *block, struct bin *bin, uint32_t cpu) {
   if (!keymoat_add_to_bin(bin, cpu, (size_t)(block - range->start) / QUANTUM))
-    give_to_arena(range, block);
+    give_to_arena(range, block, true);
 }
 
 HOT __attribute__((noinline)) static void wipe_and_keep(const struct range *range, void *block,
@@ -131,12 +132,12 @@ HOT __attribute__((noinline)) static void wipe_and_keep(const struct range *rang
   keep(range, block, bin, cpu);
 }
 
-INLINED void keymoat_return_block(const struct range *range, void *block) {
+INLINED void keymoat_return_block(const struct range *range, void *block, struct page_note note) {
   const uint32_t cpu = keymoat_present_cpu();
-  struct bin *cache = cache_of(range, keymoat_block_label(range, block), cpu);
-  struct bin *bin = cache ? &cache[note_for(range, block)->class] : NULL;
-  if (!bin || bin->count == bin->room) {
-    give_to_arena(range, block);
+  struct bin *cache = note.class ? cache_of(range, label_with(note.label), cpu) : NULL;
+  struct bin *bin = cache ? &cache[note.class] : NULL;
+  if (!bin) {
+    give_to_arena(range, block, false);
   } else if (bin->size > LARGEST_SMALL) {
     wipe_and_keep(range, block, bin, cpu);
   } else {

@@ -57,16 +57,17 @@ INLINED void *keymoat_heap_allocate(size_t size, size_t alignment, keymoat_label
 size_t keymoat_heap_size(const void *block) { return keymoat_block_size(&heap, block); }
 
 HOT static uint32_t wipe_and_free(void *block) {
-  keymoat_return_block(&heap, block);
+  keymoat_return_block(&heap, block, keymoat_note_on(&heap, block));
   return 0;
 }
 
 INLINED void keymoat_heap_free(void *block) {
   if (!block)
     return;
-  const keymoat_label label = keymoat_block_label(&heap, block);
+  const struct page_note note = keymoat_note_on(&heap, block);
+  const keymoat_label label = label_with(note.label);
   if (keymoat_in_gate() && includes(keymoat_thread.stacks->opens, label))
-    keymoat_return_block(&heap, block);
+    keymoat_return_block(&heap, block, note);
   else
     __keymoat_enter(wipe_and_free, block, label);
 }

@@ -16,7 +16,7 @@ static atomic_bool is_taken[MOST_STACKS];
 void keymoat_start_places(void) {
   char *mapped = keymoat_about(0)->keyed_page;
   district = mapped - round_up((uintptr_t)mapped / 8, PAGE);
-  stack_room = keymoat_settings.stack_size + MOST_LOCALS + 3 * (size_t)STACK_GUARD;
+  stack_room = keymoat_room_for_stacks(MOST_LOCALS);
 }
 
 char *keymoat_place_of_heap(void) { return district; }

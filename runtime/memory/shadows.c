@@ -103,5 +103,5 @@ void __keymoat_copy_shadow(void *to, void *from, size_t size) {
 
 HOT void keymoat_free_with_shadow(void *record) {
   __keymoat_wipe_shadow(record, keymoat_block_size(&records, record));
-  keymoat_return_block(&records, record);
+  keymoat_return_block(&records, record, keymoat_note_on(&records, record));
 }

@@ -48,10 +48,7 @@ static void *work(void *own) {
 
 int main(void) {
   CHECK(!is_readable(new_word()));
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+  stay_on_this_cpu();
   pthread_t threads[THREADS];
   for (uintptr_t i = 0; i < THREADS; i++)
     CHECK(pthread_create(&threads[i], NULL, work, (void *)(i + 1)) == 0);

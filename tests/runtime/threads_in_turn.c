@@ -5,7 +5,6 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include "misuse.h"
 #include "outside.h"
@@ -35,10 +34,7 @@ static void *work(void *notes) {
 int main(void) {
   CHECK(!is_readable(new_key()));
   bounds = dlsym(RTLD_DEFAULT, "__keymoat_protected_span");
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+  stay_on_this_cpu();
   struct turn turns[2];
   for (int i = 0; i < 2; i++) {
     pthread_t thread = 0;

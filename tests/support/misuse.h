@@ -3,6 +3,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,16 @@ static inline long kib_of(const char *field) {
   CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
   return atol(strstr(text, field) + strlen(field) + 1);
 }
+
+#ifdef _GNU_SOURCE
+// So do the threads that are started afterwards.
+static inline void stay_on_this_cpu(void) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+#endif
 
 // Under mprotect a gate costs system calls, and under emulation everything is slow.
 static inline int scaled(int count) { return getenv("KEYMOAT_TEST_SLOW") ? count / 10 : count; }
