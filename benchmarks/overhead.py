@@ -25,7 +25,7 @@ from keymoat.request import Request
 from keymoat.targets.recipe import read_recipe
 from keymoat.targets.target import Target
 from reports import HAS_KEYS, OUT, REPORTS, show, write_table
-from subjects import Setting, Subject, code_size, command
+from subjects import Subject, code_size, command, set_up
 from ungated import build_ungated
 
 SECONDS = float(os.environ.get("BENCH_SECONDS", "12"))
@@ -67,7 +67,7 @@ def launch(case: Case, parent: Path, chance: random.Random) -> tuple[list[Round]
     with ExitStack() as running:
         subjects = {}
         for build in chance.sample(TIMED, len(TIMED)):
-            setting = Setting.inside(parent, OUT / case.target / BUILDS[build], "pkey")
+            setting = running.enter_context(set_up(parent, OUT / case.target / BUILDS[build], "pkey"))
             subjects[build] = running.enter_context(case.subject(setting, *case.arguments))
         count = subjects["plain"].least_count
         while (took := subjects["plain"].sample(count)) < SAMPLE_NANOSECONDS:

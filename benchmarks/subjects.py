@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -39,27 +40,37 @@ class Subject:
 
 @dataclass(frozen=True)
 class Setting:
+    """A folder in which one launch runs its own `copy` of the build in `prefix`."""
+
     prefix: Path
     folder: Path
     backend: str
 
-    @staticmethod
-    def inside(parent: Path, prefix: Path, backend: str) -> "Setting":
-        """A server that starts as root must be able to read its folder as nobody."""
-        folder = Path(tempfile.mkdtemp(dir=parent))
-        for each in parent, folder:
-            each.chmod(0o755)
-        return Setting(prefix, folder, backend)
+    @property
+    def copy(self) -> Path:
+        return self.folder / "copy"
 
     @property
     def environment(self) -> dict[str, str]:
-        libraries = {"LD_LIBRARY_PATH": str(self.prefix / "lib"), "OPENSSL_CONF": os.devnull}
+        libraries = {"LD_LIBRARY_PATH": str(self.copy / "lib"), "OPENSSL_CONF": os.devnull}
         return os.environ | libraries | {"KEYMOAT_BACKEND": self.backend}
 
     def gates(self) -> int:
         """What the processes that have ended here have counted."""
         text = "".join(path.read_text(encoding="utf-8") for path in self.folder.glob("*.log"))
         return sum(map(int, re.findall(r"^keymoat: (\d+) gates$", text, re.MULTILINE)))
+
+
+@contextmanager
+def set_up(parent: Path, prefix: Path, backend: str) -> Iterator[Setting]:
+    """Where a file's pages lie in memory changes the speed of its code, so all are laid anew."""
+    with tempfile.TemporaryDirectory(dir=parent) as name:
+        setting = Setting(prefix, Path(name), backend)
+        for each in parent, setting.folder:
+            each.chmod(0o755)  # A server that starts as root reads them as nobody.
+        unused = shutil.ignore_patterns("include", "share")
+        shutil.copytree(prefix, setting.copy, symlinks=True, ignore=unused)
+        yield setting
 
 
 def count_gates(
@@ -69,14 +80,14 @@ def count_gates(
     operations: tuple[int, int],
 ) -> float:
     """Gates per operation, from two runs of different lengths, so that the start-up cancels out."""
-    with start(Setting.inside(parent, prefix.with_name("plain"), "count")):
+    with set_up(parent, prefix.with_name("plain"), "count") as setting, start(setting):
         pass  # It makes what all runs share.
     counts = []
     for count in operations:
-        setting = Setting.inside(parent, prefix, "count")
-        with start(setting) as subject:
-            subject.sample(count)
-        counts.append(setting.gates())
+        with set_up(parent, prefix, "count") as setting:
+            with start(setting) as subject:
+                subject.sample(count)
+            counts.append(setting.gates())
     return round((counts[1] - counts[0]) / (operations[1] - operations[0]), 1)
 
 
@@ -131,7 +142,7 @@ def command(setting: Setting, size: int, name: str, *arguments: str) -> Iterator
     def once(*wrapper: str) -> float:
         with text.open("rb") as source, (setting.folder / "command.log").open("a") as log:
             process = subprocess.Popen(
-                [*wrapper, setting.prefix / "bin" / name, *arguments],
+                [*wrapper, setting.copy / "bin" / name, *arguments],
                 env=setting.environment,
                 stdin=source,
                 stdout=subprocess.DEVNULL,
@@ -159,7 +170,7 @@ def server(setting: Setting, name: str, untimed: int, timed: int) -> Iterator[Su
     context = tls.client(tls.VERSIONS[0])
     context.set_ecdh_curve("prime256v1")
     variables = {"KEYMOAT_BACKEND": setting.backend, "OPENSSL_CONF": os.devnull}
-    with tls.serving(name, setting.prefix, setting.folder, variables) as running:
+    with tls.serving(name, setting.copy, setting.folder, variables) as running:
 
         def used() -> int:
             threads = (
