@@ -37,17 +37,34 @@ static BasicBlock *callInstead(Function &F, Value *Other,
   return Region;
 }
 
-static SmallVector<Value *> parametersAt(Function &F, const std::set<int64_t> &Positions) {
-  return to_vector_of<Value *>(map_range(Positions, [&](int64_t At) { return F.getArg(At); }));
+/// `Condition ? Then() : 0`
+static Value *onlyIf(IRBuilder<> &Builder, Value *Condition, function_ref<Value *()> Then) {
+  Instruction *Rest = &*Builder.GetInsertPoint();
+  BasicBlock *Head = Rest->getParent();
+  Instruction *End = SplitBlockAndInsertIfThen(Condition, Rest, /*Unreachable=*/false);
+  Builder.SetInsertPoint(End->getParent(), End->getIterator());
+  Value *Found = Then();
+  Builder.SetInsertPoint(Rest->getParent(), Rest->getIterator());
+  PHINode *Result = Builder.CreatePHI(Found->getType(), 2);
+  Result->addIncoming(Constant::getNullValue(Found->getType()), Head);
+  Result->addIncoming(Found, End->getParent());
+  return Result;
 }
 
-/// A test of the parameters of `F` at `Positions`.
-static auto anyParameter(Function &F, StringRef Test, const std::set<int64_t> &Positions) {
-  return [&F, Test, &Positions](IRBuilder<> &Builder) -> Value * {
-    if (Positions.count(Untested))
-      return Builder.getTrue();
-    return holdsForAny(Builder, Test, parametersAt(F, Positions));
-  };
+static SmallVector<Value *> valuesAt(ArrayRef<Value *> All, const std::set<int64_t> &Positions) {
+  return to_vector(map_range(Positions, [&](int64_t At) { return All[At]; }));
+}
+
+static Value *holdsAt(IRBuilder<> &Builder, StringRef Test, ArrayRef<Value *> All,
+                      const std::set<int64_t> &Positions) {
+  return Positions.count(Untested) ? Builder.getTrue()
+                                   : holdsForAny(Builder, Test, valuesAt(All, Positions));
+}
+
+/// `Cursor ? *Cursor : NULL`
+static Value *behind(IRBuilder<> &Builder, Value *Cursor) {
+  return onlyIf(Builder, Builder.CreateIsNotNull(Cursor),
+                [&] { return Builder.CreateLoad(Cursor->getType(), Cursor); });
 }
 
 void forwardEntry(Function &F, Function &Copy) {
@@ -55,7 +72,10 @@ void forwardEntry(Function &F, Function &Copy) {
 }
 
 Error guardEntry(Function &F, const std::set<int64_t> &Positions) {
-  BasicBlock *Call = callInstead(F, &F, anyParameter(F, "__keymoat_needs_key", Positions));
+  const SmallVector<Value *> Parameters(make_pointer_range(F.args()));
+  BasicBlock *Call = callInstead(F, &F, [&](IRBuilder<> &Builder) {
+    return holdsAt(Builder, "__keymoat_needs_key", Parameters, Positions);
+  });
   Gate G{"stay_open"};
   G.addWitnesses(Call->front(), Positions);
   return outline(Call, G).takeError();
@@ -68,36 +88,30 @@ Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
   Gated.Copy->addFnAttr(EntryAttribute, F.getName());
   // With no domains of its own, the gate would add nothing to one that has opened its arguments.
   const bool OnlyWidens = Gated.IsOnEitherSide && !Gated.Gate.Domains;
+  SmallVector<Value *> Tested(make_pointer_range(F.args()));
   BasicBlock *Call = callInstead(F, Gated.Copy, [&](IRBuilder<> &Builder) {
-    return OnlyWidens ? anyIsClosed(Builder, parametersAt(F, Positions))
-                      : anyParameter(F, "__keymoat_is_protected", Positions)(Builder);
+    for (const int64_t At : Gated.Cursors)
+      Tested[At] = behind(Builder, Tested[At]);
+    return OnlyWidens ? anyIsClosed(Builder, valuesAt(Tested, Positions))
+                      : holdsAt(Builder, "__keymoat_is_protected", Tested, Positions);
   });
   Gate G{"enter", Gated.Gate.Domains};
-  G.addWitnesses(Call->front(), Gated.Gate.Witnesses);
+  G.OuterWitnesses = valuesAt(Tested, Gated.Gate.Witnesses);
   return outline(Call, G).takeError();
 }
 
 /// Whether `Block` lies in either range of the runtime's `struct keymoat_blocks`.
 static Value *isRuntimeBlock(IRBuilder<> &Builder, Value *Block) {
-  Instruction *Rest = &*Builder.GetInsertPoint();
   auto LiesIn = [&](unsigned Bounds) {
     Value *Length = loadFromRuntime(Builder, "__keymoat_blocks", Bounds + BOUNDS_SIZE);
     Value *Start = loadFromRuntime(Builder, "__keymoat_blocks", Bounds + BOUNDS_START);
     Value *Address = Builder.CreatePtrToInt(Block, Start->getType());
     return Builder.CreateICmpULT(Builder.CreateSub(Address, Start), Length);
   };
-
-  BasicBlock *Head = Rest->getParent();
-  Instruction *Then =
-      SplitBlockAndInsertIfThen(liesInSpan(Builder, Block), Rest, /*Unreachable=*/false);
-  Builder.SetInsertPoint(Then->getParent(), Then->getIterator());
-  Value *InHeap = LiesIn(BLOCKS_HEAP);
-  Value *InEither = Builder.CreateOr(InHeap, LiesIn(BLOCKS_RECORDS));
-  Builder.SetInsertPoint(Rest->getParent(), Rest->getIterator());
-  PHINode *Holds = Builder.CreatePHI(Builder.getInt1Ty(), 2);
-  Holds->addIncoming(Builder.getFalse(), Head);
-  Holds->addIncoming(InEither, Then->getParent());
-  return Holds;
+  return onlyIf(Builder, liesInSpan(Builder, Block), [&] {
+    Value *InHeap = LiesIn(BLOCKS_HEAP);
+    return Builder.CreateOr(InHeap, LiesIn(BLOCKS_RECORDS));
+  });
 }
 
 void divertEntry(Function &F, StringRef Variant) {

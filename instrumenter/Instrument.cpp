@@ -148,9 +148,8 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   Expected<Plan> P = readPlan(Reader, Ids);
   if (!P)
     return P.takeError();
-  for (const Id Number : P->RareCalls)
-    if (auto *Call = Ids.find<CallBase>(Number); Call && Call->getCalledFunction())
-      Call->getCalledFunction()->addFnAttr(Attribute::Cold);
+  for (const Id Number : P->RareFunctions)
+    Ids.find<Function>(Number)->addFnAttr(Attribute::Cold);
   RelationWriter Audit;
   for (Replica &R : replicate(*P, Ids, Audit))
     if (Error Failure = rewrite(R, Ids))

@@ -40,7 +40,7 @@ void removeLifetimeMarkers(BasicBlock &Block) {
 
 /// What the witnesses come from, at the `Call` that is to go through the gate.
 SetVector<Value *> witnessesAt(CallInst &Call, const Gate &G) {
-  SetVector<Value *> Behind, Sources;
+  SetVector<Value *> Behind, Sources(G.OuterWitnesses.begin(), G.OuterWitnesses.end());
   for (Use *Witness : G.Witnesses)
     (Witness->getUser() == &Call ? Sources : Behind).insert(Witness->get());
   for (size_t Next = 0; Next < Behind.size(); Next++) {

@@ -78,7 +78,7 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   G.each<PlanOptionalGate>(
       [&](auto &R) { G.step(R.context, R.instruction).HasOptionalGate = true; });
   G.each<PlanCallback>([&](auto &R) { G.Result.Callbacks.insert(R.function); });
-  G.each<PlanRareCall>([&](auto &R) { G.Result.RareCalls.push_back(R.call); });
+  G.each<PlanRare>([&](auto &R) { G.Result.RareFunctions.insert(R.function); });
   G.each<PlanStart>([&](auto &R) { G.Result.Starts.emplace(R.hook, R.text); });
   G.each<PlanName>([&](auto &R) {
     (Ids.find<llvm::Instruction>(R.site) ? G.step(R.context, R.site).Name
@@ -124,6 +124,7 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
 
   G.each<PlanEntryGuard>([&](auto &R) { G.Result.EntryGuards[R.function].insert(R.position); });
   G.each<PlanEntryGate>([&](auto &R) { G.Result.EntryGates[R.function].insert(R.position); });
+  G.each<PlanCursor>([&](auto &R) { G.activation("nil", R.function).Cursors.insert(R.position); });
 
   if (!G.Problem.empty())
     return createStringError(G.Problem);

@@ -63,6 +63,8 @@ struct Activation {
   llvm::Function *Original = nullptr;
   bool IsRoot = false, IsGated = false, IsOnEitherSide = false;
   Opening Gate;
+  /// For its gate, each of these parameters stands for the pointer that it points to.
+  std::set<int64_t> Cursors;
   std::map<Id, Step> Steps;
   /// The copy that carries out these steps, once functions are replicated.
   llvm::Function *Copy = nullptr;
@@ -85,8 +87,7 @@ struct Plan {
   std::map<Label, llvm::StringRef> Domains;
   std::set<Label> Labels;
   std::map<Id, Label> Globals;
-  std::set<Id> Callbacks;
-  std::vector<Id> RareCalls;
+  std::set<Id> Callbacks, RareFunctions;
   std::map<Id, llvm::StringRef> GlobalNames;
   /// Hooks of the runtime, and the text to call each with.
   std::set<std::pair<llvm::StringRef, llvm::StringRef>> Starts;

@@ -96,6 +96,8 @@ struct Gate {
   /// Operands behind the gate. It also opens the labels of the pointers that they come from.
   llvm::SmallVector<llvm::Use *> Witnesses{};
   bool IsOptional = false;
+  /// Pointers from before the gate, whose labels it opens too.
+  llvm::SmallVector<llvm::Value *> OuterWitnesses{};
 
   void addWitnesses(llvm::Instruction &I, const std::set<int64_t> &Positions);
 };

@@ -96,19 +96,106 @@ int main(int argc, char **argv) {
 """
 
 
-def test_reads_in_a_row_through_one_cursor_share_a_gate(tmp_path):
-    (tmp_path / "main.c").write_text(CURSOR)
-    (tmp_path / "r.dl").write_text('narrow_gates("parse"). narrow_gates("main").')
-    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl"]
-    run(KEYMOAT_CC, "main.c", *flags, "-o", "program", cwd=tmp_path)
+def harden(folder, source, rules, *flags):
+    (folder / "main.c").write_text(source)
+    (folder / "r.dl").write_text(rules)
+    modular = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl"]
+    return run(KEYMOAT_CC, "main.c", *modular, *flags, "-o", "hardened", cwd=folder)
+
+
+def gates_in_a_round(folder, *arguments):
     machine = Native(KEYMOAT_BACKEND="count")
     few, many = (
-        int(machine.run([tmp_path / "program", rounds], tmp_path).stderr.split()[1])
+        int(machine.run([folder / "hardened", rounds, *arguments], folder).stderr.split()[1])
         for rounds in ("2", "12")
     )
-    assert many - few == 10
+    return (many - few) / 10
 
 
+def test_reads_in_a_row_through_one_cursor_share_a_gate(tmp_path):
+    harden(tmp_path, CURSOR, 'narrow_gates("parse"). narrow_gates("main").')
+    assert gates_in_a_round(tmp_path) == 1
+
+
+HEADER = """
+#include <stdlib.h>
+static int length(const char **next) { return **next < 9 ? *(*next)++ : -1; }
+static int header(const char **next) {
+#pragma tainter publictag(next)
+  if (!next)
+    return 0;
+  const char *at = *next;
+  const int found = *at++ == 7 ? length(&at) : -1;
+  *next = at;
+  return found;
+}
+int main(int argc, char **argv) {
+  char *red = calloc(8, 1), *blue = calloc(8, 1), open[] = {7, 3};
+#pragma tainter cryptotag(red, red)
+#pragma tainter cryptotag(blue, blue)
+  red[0] = blue[0] = 7, red[1] = blue[1] = 3;
+  for (int i = atoi(argv[1]); i > 0; i--) {
+    const char *start = argc > 2 ? open : i % 2 ? red : blue, *next = start;
+    if (header(&next) != 3 || next != start + 2 || header(NULL))
+      return 1;
+  }
+}
+"""
+CURSOR_HINTS = 'moves_cursor("header", "next"). moves_cursor("length", "next").'
+
+
+@pytest.mark.parametrize(("hints", "gates"), [("", 3), (CURSOR_HINTS, 1)])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_hint_gives_one_gate_to_what_moves_a_cursor(hints, gates, level, machine, tmp_path):
+    assert "warning" not in harden(tmp_path, HEADER, 'narrow_gates("main").' + hints, level).stderr
+    assert machine.run([tmp_path / "hardened", "4"], tmp_path).returncode == 0
+    assert gates_in_a_round(tmp_path) == gates
+    assert gates_in_a_round(tmp_path, "ordinary") == 0
+
+
+def test_a_cursor_that_tells_nothing_earns_a_warning(tmp_path):
+    warnings = harden(tmp_path, HEADER, 'moves_cursor("header", "nest").').stderr
+    assert "no test of 'nest' can tell whether 'header' needs the key" in warnings
+
+
+PARTS = """
+#include <stdlib.h>
+#include <string.h>
+struct session {
+  struct { char *name; int uses; } before;
+  struct { int uses; char key[32]; } keys;
+  struct { char *name; int uses; } after;
+};
+int main(int argc, char **argv) {
+  struct session *session = calloc(1, sizeof *session);
+  session->keys.key[0] = 1;
+  for (int i = atoi(argv[1]); i > 0; i--)
+    memset(&session->%s, 0, %s);
+  return session->keys.key[0];
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("part", "length", "reaches_key"),
+    [
+        ("before", "16", False),
+        ("before", "20", False),
+        ("before", "21", True),
+        ("before", "argc * 16", True),
+        ("keys", "36", True),
+        ("after", "16", False),
+    ],
+)
+def test_a_shadow_follows_just_the_wipes_that_may_reach_it(part, length, reaches_key, tmp_path):
+    (tmp_path / "t.toml").write_text('[[cryptotag]]\nstruct = "session"\nfield = "keys.key"')
+    rules = 'splits_off_secrets("session"). narrow_gates("main").'
+    harden(tmp_path, PARTS % (part, length), rules, "--keymoat-tags=t.toml")
+    assert Native().run([tmp_path / "hardened", "1"], tmp_path).returncode == (not reaches_key)
+    assert gates_in_a_round(tmp_path) == reaches_key
+
+
+LIBRARY = ["-O2", "-shared", "-fPIC"]
 CALLBACK = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,11 +214,8 @@ void start(int rounds) {
 @pytest.fixture(scope="module")
 def functions_in_order(tmp_path_factory):
     folder = tmp_path_factory.mktemp("callback")
-    (folder / "main.c").write_text(CALLBACK)
-    (folder / "r.dl").write_text('narrow_gates("each"). narrow_gates("start").')
-    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl", "-O2", "-shared", "-fPIC"]
-    run(KEYMOAT_CC, "main.c", *flags, "-o", "library.so", cwd=folder)
-    lines = run("llvm-nm-19", "--numeric-sort", folder / "library.so").stdout.splitlines()
+    harden(folder, CALLBACK, 'narrow_gates("each"). narrow_gates("start").', *LIBRARY)
+    lines = run("llvm-nm-19", "--numeric-sort", folder / "hardened").stdout.splitlines()
     return [line.split()[-1] for line in lines]
 
 
@@ -157,9 +241,6 @@ void stir(char *key, int way) {
 @pytest.mark.parametrize("gates", ["narrow_gates", "one_gate"])
 @pytest.mark.parametrize("rare", ["left", "right"])
 def test_a_rare_call_lies_off_the_straight_path(gates, rare, tmp_path):
-    (tmp_path / "main.c").write_text(ERROR_PATH)
-    (tmp_path / "r.dl").write_text(f'rarely_called("{rare}"). {gates}("stir").')
-    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl", "-O2", "-shared", "-fPIC"]
-    run(KEYMOAT_CC, "main.c", *flags, "-o", "library.so", cwd=tmp_path)
-    code = run("llvm-objdump-19", "-d", tmp_path / "library.so").stdout
+    harden(tmp_path, ERROR_PATH, f'rarely_called("{rare}"). {gates}("stir").', *LIBRARY)
+    code = run("llvm-objdump-19", "-d", tmp_path / "hardened").stdout
     assert (code.index("$0x1111,") > code.index("$0x2222,")) == (rare == "left")
