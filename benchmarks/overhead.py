@@ -67,7 +67,8 @@ def launch(case: Case, parent: Path, chance: random.Random) -> tuple[list[Round]
     with ExitStack() as running:
         subjects = {}
         for build in chance.sample(TIMED, len(TIMED)):
-            setting = running.enter_context(set_up(parent, OUT / case.target / BUILDS[build], "pkey"))
+            prefix = OUT / case.target / BUILDS[build]
+            setting = running.enter_context(set_up(parent, prefix, "pkey"))
             subjects[build] = running.enter_context(case.subject(setting, *case.arguments))
         count = subjects["plain"].least_count
         while (took := subjects["plain"].sample(count)) < SAMPLE_NANOSECONDS:
