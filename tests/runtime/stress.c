@@ -95,9 +95,9 @@ int main(void) {
       sem_wait(&handled);
     signals_are_sent = 1;
     pthread_barrier_wait(&turn);
-    warm = round == ROUNDS / 3 ? kib_of("VmRSS") : warm;
+    warm = round == ROUNDS / 3 ? resident_kib() : warm;
   }
-  CHECK(kib_of("VmRSS") < warm + warm / 4);
+  CHECK(resident_kib() < warm + warm / 4);
   is_over = 1;
   for (int i = 0; i < THREADS; i++)
     CHECK(pthread_join(workers[i], NULL) == 0);

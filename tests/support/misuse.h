@@ -38,13 +38,18 @@ static inline uint8_t *new_key(void) {
   return key;
 }
 
-// A field of /proc/self/status, such as "VmSize", in KiB.
-static inline long kib_of(const char *field) {
+static inline long kib_in(const char *path, const char *field) {
   char text[8192] = {0};
-  const int file = open("/proc/self/status", O_RDONLY);
+  const int file = open(path, O_RDONLY);
   CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
   return atol(strstr(text, field) + strlen(field) + 1);
 }
+
+// A field of /proc/self/status, such as "VmSize", in KiB.
+static inline long kib_of(const char *field) { return kib_in("/proc/self/status", field); }
+
+// From the page tables: the kernel adds each thread's pages to VmRSS late, in batches.
+static inline long resident_kib(void) { return kib_in("/proc/self/smaps_rollup", "Rss"); }
 
 #ifdef _GNU_SOURCE
 // So do the threads that are started afterwards.
