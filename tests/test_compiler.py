@@ -99,6 +99,22 @@ def test_a_build_system_learns_what_clang_would_say(flags, folder, tmp_path):
     assert ours.stderr.splitlines()[:1] == clangs.stderr.splitlines()[:1]
 
 
+@pytest.mark.parametrize("dashes", ["-", "--"])
+@pytest.mark.parametrize(("question", "answer"), [("version", "LLD"), ("help", "USAGE")])
+def test_a_question_for_the_linker_changes_nothing(dashes, question, answer, tmp_path):
+    (tmp_path / "a.out").write_text("older")
+    done = run(KEYMOAT_CC, f"-Wl,{dashes}{question}", cwd=tmp_path)
+    assert (done.stdout.count(answer), done.stderr) == (1, "")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.out": "older"}
+
+
+@pytest.mark.parametrize(("flag", "line"), [("-v", "LLD"), ("--trace", "/crti.o")])
+def test_the_linker_prints_its_report_once(project, flag, line):
+    sources = ["main.c", "cipher.c", "invert.S", "--keymoat-rules=invert.dl"]
+    assert run(KEYMOAT_CC, f"-Wl,{flag}", *sources, cwd=project).stdout.count(line) == 1
+    assert_hardened(project / "a.out")
+
+
 def test_tags_cannot_be_lost_by_going_round_the_linker(project):
     run(KEYMOAT_CC, "-S", "main.c", cwd=project)
     assert "__keymoat_tag" in refusal(PLAIN_CC, "main.s", "cipher.c", "invert.S", cwd=project)

@@ -34,9 +34,13 @@ def run_tool(
     command: Sequence[str | Path],
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    *,
+    stdout: int | None = None,
 ) -> str:
     """Runs a program that explains its own failures, and returns its warnings."""
-    done = subprocess.run(command, cwd=cwd, env=env, stderr=subprocess.PIPE, check=False)
+    done = subprocess.run(
+        command, cwd=cwd, env=env, stdout=stdout, stderr=subprocess.PIPE, check=False
+    )
     message = done.stderr.decode(errors="backslashreplace").rstrip()
     if done.returncode == 0:
         return message

@@ -15,6 +15,8 @@ _JOB = re.compile(rf"^(?:{_QUOTED})+$", re.MULTILINE | re.DOTALL)
 _LEVELS = {"-O0": 0, "-O": 1, "-O1": 1, "-Og": 1, "-O2": 2, "-Os": 2, "-Oz": 2}
 _LANGUAGES = {"c", "cpp-output", "ir"}
 _OPEN_ENVELOPES = "--fat-lto-objects"
+# The linker answers these, and then links nothing.
+_QUESTIONS = {"--help", "-help", "--version", "-version"}
 
 # These are passes of Clang's own pipeline, which keymoat puts off until after the link.
 _UNSUPPORTED = re.compile(
@@ -66,7 +68,7 @@ def output_of(job: Sequence[str]) -> str:
 
 
 def is_link(job: Sequence[str]) -> bool:
-    return Path(job[0]).name == layout.LLD
+    return Path(job[0]).name == layout.LLD and _QUESTIONS.isdisjoint(job)
 
 
 def compiles_c(job: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,8 @@ class Link:
             raise fail("a partial link (-r) would hide its code from the analysis; use an archive")
         runtime = [] if self.is_static else self._runtime()
         stop_early = ["--lto-emit-llvm", "--lto-newpm-passes=verify", "-o", str(path)]
-        run_tool([*self.command, *runtime, *stop_early], self.directory)
+        # What the user has asked the linker to print, the second run prints.
+        run_tool([*self.command, *runtime, *stop_early], self.directory, stdout=subprocess.DEVNULL)
         return path.exists() and path.read_bytes().startswith(_BITCODE_MAGIC)
 
     def finish(self, bitcode: Path | None, *, hardened: bool) -> None:
