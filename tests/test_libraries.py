@@ -19,6 +19,19 @@ int main(void) {
   return vault_print(secret, sizeof secret);
 }
 """
+SCRATCH = """
+#include <stdlib.h>
+#include <string.h>
+int check(const char *key, void **room) {
+#pragma tainter cryptotag(key)
+  char *copy = malloc(32);
+  *room = copy;
+  memcpy(copy, key, 32);
+  const int verdict = memcmp(copy, copy + 16, 16);
+  free(copy);
+  return verdict;
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +70,14 @@ def test_any_function_takes_a_protected_pointer(folders, machine, more, tmp_path
     run(KEYMOAT_CC, *flags, input=HARDENED_CALLER, cwd=tmp_path)
     done = machine.run([tmp_path / "a.out"], tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "xxxx", "")
+
+
+@pytest.mark.parametrize("analysis", ["whole", "modular"])
+@pytest.mark.parametrize("function", ["check", "another"])
+def test_only_scratch_is_protected_behind_a_callers_pointer(analysis, function, tmp_path):
+    (tmp_path / "r.dl").write_text(f'allocates_scratch("{function}").')
+    flags = ["-shared", "-fPIC", f"--keymoat-analysis={analysis}", "--keymoat-rules=r.dl"]
+    done = run(KEYMOAT_CC, *flags, "-xc", "-", input=SCRATCH, cwd=tmp_path)
+    is_scratch = function == "check"
+    assert ("a secret stays readable" not in done.stderr) == is_scratch
+    assert ("__keymoat_malloc" in run("nm", "-D", tmp_path / "a.out").stdout) == is_scratch

@@ -30,6 +30,8 @@ int main(int argc, char **argv) {
   wipe(exported);
   vault_begin(&state, clone);
   vault_seal(&state, text, sizeof text);
+  void *room[1];
+  vault_mix(clone, text, sizeof text, room);
   signal(SIGALRM, on_tick);
   ualarm(1000, 1000);
   while (ticks < 20) {

@@ -33,6 +33,13 @@ void vault_rekey(struct vault *vault, void (*update)(uint8_t *key, size_t size))
   update(vault->key, KEY_SIZE); // expect: declassified caller_memory
 }
 
+void vault_mix(const struct vault *vault, uint8_t *text, size_t size, void *room) {
+  uint8_t **copy = room;
+  *copy = malloc(2 * KEY_SIZE); // expect: secret, no declassified
+  stream_xor(text, text, size, memcpy(*copy + KEY_SIZE, vault->key, KEY_SIZE));
+  free(*copy);
+}
+
 void vault_free(struct vault *vault) { free(vault); }
 
 int vault_print(const uint8_t *data, size_t size) { // expect: gate guarded

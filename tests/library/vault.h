@@ -1,5 +1,5 @@
 // A small library with each kind of edge: a handle, a caller's state, a block for the caller, a
-// callback, and a function that expects no secret.
+// callback, room to work in, and a function that expects no secret.
 #pragma once
 
 #include <stddef.h>
@@ -16,5 +16,6 @@ void vault_begin(struct vault_state *state, const struct vault *vault);
 void vault_seal(const struct vault_state *state, uint8_t *text, size_t size);
 uint8_t *vault_export(const struct vault *vault);
 void vault_rekey(struct vault *vault, void (*update)(uint8_t *key, size_t size));
+void vault_mix(const struct vault *vault, uint8_t *text, size_t size, void *room);
 void vault_free(struct vault *vault);
 int vault_print(const uint8_t *data, size_t size);
