@@ -1,6 +1,7 @@
 """The recipes whose check logs in, signs or encrypts, and ends with `verify`."""
 
 import json
+import sys
 
 import pytest
 
@@ -12,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
 
 # Where the password or the key is first kept, and where it is used last.
 ENDS = {
-    "libxcrypt": {"SHA512_Transform"},
+    "libxcrypt": {"SHA512_Transform", "alloc_region"},
     "mbedtls": {"mbedtls_pk_load_file", "mbedtls_mpi_grow", "aes_ctx_alloc"},
     "minisign": {"seckey_load", "crypto_hash_sha512_update"},
     "vsftpd": {"vsf_sysutil_map_anon_pages", "SHA512_Transform"},
@@ -32,6 +33,19 @@ def test_it_passes_its_checks_with_the_whole_path_protected(name):
     assert (out / "work/verify.done").exists()
     assert ENDS[name] <= {row["function"] for row in relation(out, "secret_buffers")}
     assert json.loads((out / "summary.json").read_text())["errors"] == 0
+
+
+def test_a_server_protects_the_work_area_of_yescrypt():
+    """It is unmapped after use, so only a stop before that can see it."""
+    out = hardened("vsftpd")
+    verify = [KEYMOAT, "verify", "--key-format=text", "--program=vsftpd", "--at=syscall:munmap"]
+    login = [sys.executable, ROOT / "pipelines/recipes/callers/login.py", "vsftpd"]
+    plain, protected = (
+        run(*verify, "--", *login, out / each, "{key}", "yescrypt", check=False, timeout=3600)
+        for each in ("plain", "hardened")
+    )
+    assert "leak: vsftpd: mapping" in plain.stdout, plain.stdout + plain.stderr
+    assert protected.returncode == 0, protected.stdout + protected.stderr
 
 
 @needs_souffle

@@ -1,10 +1,11 @@
-"""Usage: login.py vsftpd|smtpd PREFIX PASSWORD_FILE
+"""Usage: login.py vsftpd|smtpd PREFIX PASSWORD_FILE sha512|yescrypt
 
 Starts the server of PREFIX with one throw-away account, and logs in over loopback: with a wrong
 password, then with the right one. Prints the account's hash. The server gets namespaces of its own,
 so it sees neither the machine's accounts nor its network, and ends when this does.
 """
 
+import ctypes
 import ftplib
 import os
 import smtplib
@@ -18,11 +19,20 @@ from pathlib import Path
 
 HOST, USER = "127.0.0.1", "guest"
 ACCOUNTS = {"root": 0, "nobody": 1, "_smtpd": 2, "_smtpq": 3, USER: 4}
+# Each at its default cost. yescrypt's maps 16 MiB to work in.
+SETTINGS = {"sha512": b"$6$keymoat", "yescrypt": b"$y$j9T$keymoat."}
 HAS_KEYS = "ospke" in Path("/proc/cpuinfo").read_text(encoding="utf-8").split()
 
 
-def run(command: str, text: str | None = None) -> str:
-    return subprocess.check_output(command.split(), input=text, text=True).strip()
+def run(command: str) -> None:
+    subprocess.run(command.split(), stdout=subprocess.DEVNULL, check=True)
+
+
+def hash_of(password: str, method: str) -> str:
+    """By the machine's own libcrypt."""
+    crypt = ctypes.CDLL("libcrypt.so.1").crypt
+    crypt.restype = ctypes.c_char_p
+    return str(crypt(password.encode(), SETTINGS[method]), "ascii")
 
 
 def write(name: str, *lines: str) -> None:
@@ -101,10 +111,10 @@ def wait_for(port: int, server: "subprocess.Popen[bytes]") -> None:
     sys.exit("error: the server did not start")
 
 
-def log_in(name: str, prefix: Path, password: str) -> None:
+def log_in(name: str, prefix: Path, password: str, method: str) -> None:
     accepts: Callable[[str], bool]
     configure, accepts = {"vsftpd": (vsftpd, ftp_accepts), "smtpd": (smtpd, smtp_accepts)}[name]
-    hashed = run("openssl passwd -6 -salt keymoat -stdin", password)
+    hashed = hash_of(password, method)
     move_in(hashed)
     command, port = configure(prefix / "sbin" / name, hashed)
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr) as server:
@@ -118,11 +128,12 @@ def log_in(name: str, prefix: Path, password: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4 or sys.argv[1] not in ("vsftpd", "smtpd"):
+    if len(sys.argv) != 5 or sys.argv[1] not in ("vsftpd", "smtpd") or sys.argv[4] not in SETTINGS:
         sys.exit(__doc__)
     if os.getpid() != 1:
         # The servers change their user, so anyone but root needs a range in /etc/subuid.
         users = ["--map-auto", "--map-root-user"] if os.geteuid() else []
         spaces = ["--mount", "--net", "--pid", "--kill-child", "--mount-proc"]
         os.execvp("unshare", ["unshare", *users, *spaces, sys.executable, *sys.argv])
-    log_in(sys.argv[1], Path(sys.argv[2]).resolve(), Path(sys.argv[3]).read_text("utf-8").strip())
+    _, name, prefix, file, method = sys.argv
+    log_in(name, Path(prefix).resolve(), Path(file).read_text("utf-8").strip(), method)
