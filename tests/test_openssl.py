@@ -53,6 +53,12 @@ def test_no_parser_of_libssl_touches_protected_memory(out):
     assert not files & {"ssl/statem/extensions_srvr.c", "ssl/statem/extensions_cust.c"}
 
 
+def test_what_only_carries_messages_has_no_gates(out):
+    gated = {row["function"] for row in relation(out, "gates")}
+    assert "tls1_change_cipher_state" in gated
+    assert not gated & {"ssl3_write_bytes", "put_value", "x509_cb", "asn1_item_print_ctx"}
+
+
 def test_its_report_shows_a_page_at_a_time(out):
     with report_of(out) as page:
         go_to(page, "Gates")
