@@ -20,6 +20,9 @@ constexpr llvm::StringLiteral LevelAttribute = "keymoat-level";
 /// On a gated copy: the name of the function that enters it.
 constexpr llvm::StringLiteral EntryAttribute = "keymoat-entry";
 
+/// On a call through a gate. Its first operand is the callee, and the rest are the callee's.
+constexpr llvm::StringLiteral GateAttribute = "keymoat-gate";
+
 /// The section of the functions that a call through a pointer may reach with the key open.
 constexpr llvm::StringLiteral EntriesSection = "keymoat_entries";
 

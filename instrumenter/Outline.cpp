@@ -151,6 +151,7 @@ Value *passInRegisters(CallInst &Call, const Gate &G) {
     Entry = wideningStub(Entry, Signature, Passed, *Call.getFunction());
   CallInst *Through = Builder.CreateCall(Signature, Entry, Arguments);
   Through->addParamAttr(0, Attribute::Nest);
+  Through->addFnAttr(Attribute::get(Call.getContext(), GateAttribute));
   return Through;
 }
 

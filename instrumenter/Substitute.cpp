@@ -78,6 +78,9 @@ void registerPass(PassBuilder &Builder) {
   Builder.registerPeepholeEPCallback([](FunctionPassManager &Passes, OptimizationLevel) {
     Passes.addPass(keymoat::FoldTargetTests());
   });
+  Builder.registerOptimizerEarlyEPCallback([](ModulePassManager &Passes, OptimizationLevel) {
+    Passes.addPass(keymoat::HoistNullTests());
+  });
   Builder.registerPipelineParsingCallback([&Builder](StringRef Name, ModulePassManager &Passes,
                                                      ArrayRef<PassBuilder::PipelineElement>) {
     if (Name == "keymoat")

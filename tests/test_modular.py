@@ -158,6 +158,44 @@ def test_a_cursor_that_tells_nothing_earns_a_warning(tmp_path):
     assert "no test of 'nest' can tell whether 'header' needs the key" in warnings
 
 
+NULLS = """
+#include <stdlib.h>
+#include <unistd.h>
+struct box { char *key; };
+int notes;
+__attribute__((noinline)) static %s stir(int by, struct box *box) {
+  if (!box) { %s; }
+  for (int i = 0; i < 8; i++)
+    box->key[i] ^= by;
+  %s;
+}
+int main(int argc, char **argv) {
+  struct box full = {calloc(8, 1)}, *volatile box = argc > 2 ? NULL : &full;
+#pragma tainter cryptotag(full.key)
+  for (int i = atoi(argv[1]); i > 0; i--, getpid())
+    if (%s)
+      return 1;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("parts", "gates"),
+    [
+        (("void", "return", "", "stir(i, box), 0"), 0),
+        (("int", "return 7", "return 9", "stir(i, box) != (box ? 9 : 7)"), 0),
+        (("int", "return by", "return 9", "stir(i, box) != (box ? 9 : i)"), 1),
+        (("void", "notes = by; return", "", "stir(i, box), !box && notes != i"), 1),
+    ],
+)
+def test_a_call_that_does_nothing_for_null_takes_no_gate(parts, gates, machine, tmp_path):
+    harden(tmp_path, NULLS % parts, 'narrow_gates("main"). one_gate("stir").', "-O2")
+    for arguments in [], ["null"]:
+        assert machine.run([tmp_path / "hardened", "4", *arguments], tmp_path).returncode == 0
+    assert gates_in_a_round(tmp_path) == 1
+    assert gates_in_a_round(tmp_path, "null") == gates
+
+
 PARTS = """
 #include <stdlib.h>
 #include <string.h>
