@@ -47,6 +47,13 @@ def test_it_names_each_place_where_a_plain_build_leaks(build, tmp_path):
     assert re.search(r"32 bytes at 0x\w+: a copy of the key", done.stdout)
 
 
+def test_the_verdict_stands_if_the_run_that_names_blocks_fails(tmp_path):
+    (tmp_path / "key").write_bytes(random.Random(1).randbytes(32))
+    once = ["sh", "-c", "mkdir once && exec base64 key"]
+    found = leaks(verify("--secret=key", "--program=base64", "--", *once, folder=tmp_path))
+    assert any(each.startswith("heap") and "allocated at" not in each for each in found), found
+
+
 @pytest.mark.slow_in_qemu
 def test_a_hardened_build_passes_at_every_kind_of_point(build, machine, tmp_path):
     points = ["--at=exit", "--at=function:derive", "--at=return:main", "--at=syscall:write"]

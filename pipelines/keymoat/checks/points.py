@@ -117,15 +117,11 @@ class _Stopper(Observer):
                 self._reach(point, thread)
 
 
-class TooSlowError(KeymoatError):
-    pass
-
-
 @contextmanager
 def _time_limit(command: Command) -> Iterator[None]:
     def give_up(*_: object) -> None:
         cause = f"it has not ended after {command.seconds:g} s; raise --timeout, or for a server, "
-        raise TooSlowError(str(fail(cause + "use --pid", command.words[0])))
+        raise fail(cause + "use --pid", command.words[0])
 
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, command.seconds)

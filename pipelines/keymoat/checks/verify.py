@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import fail
+from ..errors import KeymoatError, fail
 from ..files import scratch
 from ..terminal import count_of
 from ..tracing import snapshots
@@ -15,7 +15,7 @@ from ..tracing.snapshots import Snapshot
 from . import points
 from .differences import Differences, compare, output_columns
 from .findings import DEPENDS, Findings
-from .points import MOST_STOPS, Command, Run, Stop, TooSlowError
+from .points import MOST_STOPS, Command, Run, Stop
 from .secrets import Search, Secret, secrets_in
 
 PLACEHOLDER = "{key}"
@@ -150,9 +150,10 @@ def verify_command(command: Command, keys: Sequence[Key], secrets: Sequence[Secr
             for stop, snapshot in run.snapshots.items()
         }
         findings = _gather(run, faults, None)
-        # Tracing every allocation is slow, so it is done only when there is a block to name.
+        # Tracing every allocation is slow, so it is done only when there is a block to name. A
+        # command that cannot bear it, such as a server with deadlines, still gets its verdict.
         if any(each.place.region in ("heap", "mapping") for each in findings.all()):
-            with suppress(TooSlowError):
+            with suppress(KeymoatError):
                 findings = _gather(run, faults, runner.run(0, with_allocations=True))
     findings.notes = _notes(run, differences)
     runs = f"{len(keys)} keys, {len(keys) * len(rounds)} runs" if keys else "1 run"
