@@ -150,7 +150,10 @@ def test_no_piece_of_a_key_file_is_left_after_signing(out, algorithm, form, tmp_
         "-out",
         "signature",
     ]
-    verify = [KEYMOAT, "verify", "--secret=key.pem", "--at=syscall:write", "--at=exit", "--"]
+    # The key is in use when its file is closed. Later, what the plain build leaves of it depends on
+    # its bytes: a newline among them cuts short the copy in the PEM reader's line buffer.
+    stops = ["--at=syscall:close", "--at=syscall:write", "--at=exit"]
+    verify = [KEYMOAT, "verify", "--secret=key.pem", *stops, "--"]
     plain, hardened = (
         run(*verify, out / each / "bin/openssl", *sign, cwd=tmp_path, check=False)
         for each in ("plain", "hardened")
