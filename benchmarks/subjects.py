@@ -79,13 +79,14 @@ def count_gates(
     parent: Path,
     operations: tuple[int, int],
 ) -> float:
-    """Gates per operation, from two runs of different lengths, so that the start-up cancels out."""
+    """Gates per operation, from two runs of different lengths, so that the warm-up cancels out."""
     with set_up(parent, prefix.with_name("plain"), "count") as setting, start(setting):
         pass  # It makes what all runs share.
     counts = []
     for count in operations:
         with set_up(parent, prefix, "count") as setting:
             with start(setting) as subject:
+                subject.warm_up(operations[0])
                 subject.sample(count)
             counts.append(setting.gates())
     return round((counts[1] - counts[0]) / (operations[1] - operations[0]), 1)

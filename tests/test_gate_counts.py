@@ -15,7 +15,7 @@ GATES = {
     "RSA-* verify": (1, 3),
     "AES-128-GCM, *": (1, 1),
     "nginx*": (219, 238),
-    "Apache": (243, 265),
+    "Apache": (221, 241),
     "libsodium secretstream, *": (1, 1),
     "libhydrogen encrypt, *": (1, 1),
     "libhydrogen sign": (4, 4),
