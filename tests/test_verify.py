@@ -47,6 +47,12 @@ def test_it_names_each_place_where_a_plain_build_leaks(build, tmp_path):
     assert re.search(r"32 bytes at 0x\w+: a copy of the key", done.stdout)
 
 
+@pytest.mark.parametrize(("loaded", "expected"), [(1, ["registers 'vector'"]), (0, [])])
+def test_only_the_content_of_a_vector_register_can_leak(build, loaded, expected, tmp_path):
+    program = build("idle_registers", PLAIN_CC, "-Wl,-z,now", f"-DLOADED={loaded}")
+    assert leaks(verify("--", program, "{key}", folder=tmp_path)) == expected
+
+
 def test_the_verdict_stands_if_the_run_that_names_blocks_fails(tmp_path):
     (tmp_path / "key").write_bytes(random.Random(1).randbytes(32))
     once = ["sh", "-c", "mkdir once && exec base64 key"]

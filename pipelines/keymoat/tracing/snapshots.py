@@ -24,7 +24,7 @@ ZEROS = bytes(PAGE)
 REGISTERS = 1 << 60
 REGISTERS_PER_THREAD = 16 * PAGE
 
-_XSAVE_HEADER = 512
+_XSAVE_HEADER, _XSAVE_COMPONENTS = 512, 576
 _PKRU_COMPONENT = 9
 # mov eax, 13; mov ecx, 9; push rbx; cpuid; mov eax, ebx; pop rbx; ret
 _ASK_FOR_PKRU_OFFSET = bytes.fromhex("b80d000000 b909000000 53 0fa2 89d8 5b c3")
@@ -63,6 +63,11 @@ def _open_keys(vectors: bytes) -> set[int]:
     return {key for key in range(16) if not int.from_bytes(saved, "little") >> 2 * key & 1}
 
 
+def _without_header(vectors: bytes) -> bytes:
+    """It says whether an empty register is in use, which goes by the times of context switches."""
+    return vectors[:_XSAVE_HEADER].ljust(_XSAVE_COMPONENTS, b"\0") + vectors[_XSAVE_COMPONENTS:]
+
+
 def _is_in_gate(registers: dict[str, int], mappings: Sequence[Mapping]) -> bool:
     """The thread is on a protected stack, or between the two stacks."""
     stack = next((each for each in mappings if each.holds(registers["rsp"])), None)
@@ -84,7 +89,7 @@ def take(process: Process, threads: Sequence[int]) -> Snapshot:
         vectors = ptrace.vector_registers(thread)
         open_keys |= _open_keys(vectors) if has_keys else set()
         general = ptrace.general_registers(thread).ljust(PAGE, b"\0")
-        snapshot.add(REGISTERS + number * REGISTERS_PER_THREAD, general + vectors)
+        snapshot.add(REGISTERS + number * REGISTERS_PER_THREAD, general + _without_header(vectors))
 
     # Under mprotect, a gate opens its pages to everybody.
     skips_protected = snapshot.in_gate and not has_keys
