@@ -167,6 +167,7 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
         restoreStacksAfterJumps(F);
         forgetMemoryEffects(F);
       }
+    callRuntimeDirectly(*M);
   }
   return Audit.save(Directory, schema::Clones::Relation, ".csv");
 }

@@ -155,6 +155,8 @@ void relocateGlobals(llvm::Module &M, const Plan &P,
 
 llvm::CallInst *callRuntime(llvm::IRBuilder<> &Builder, const llvm::Twine &Name, llvm::Type *Result,
                             llvm::ArrayRef<llvm::Value *> Arguments);
+/// A stub of the linker's would add a jump to each call, and one more line of code to fetch.
+void callRuntimeDirectly(llvm::Module &M);
 llvm::Value *loadFromRuntime(llvm::IRBuilder<> &Builder, llvm::StringRef Variable, unsigned Offset);
 /// Unless this holds, `Pointer` leads to no memory of the runtime's.
 llvm::Value *liesInSpan(llvm::IRBuilder<> &Builder, llvm::Value *Pointer);

@@ -30,6 +30,12 @@ CallInst *callRuntime(IRBuilder<> &Builder, const Twine &Name, Type *Result,
   return Call;
 }
 
+void callRuntimeDirectly(Module &M) {
+  for (Function &F : M)
+    if (F.isDeclaration() && F.getName().starts_with("__keymoat_"))
+      F.addFnAttr(Attribute::NonLazyBind);
+}
+
 Value *loadFromRuntime(IRBuilder<> &Builder, StringRef Variable, unsigned Offset) {
   Type *Word = Builder.getInt64Ty();
   Value *Start = Builder.GetInsertBlock()->getModule()->getOrInsertGlobal(Variable, Word);

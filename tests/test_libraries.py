@@ -63,6 +63,13 @@ def test_the_symbols_and_their_versions_stay(folders):
     assert hardened == [name for name in plain if name.startswith("vault_")]
 
 
+def test_no_stub_stands_between_a_library_and_the_runtime(folders):
+    relocations = run("readelf", "-rW", folders[1] / "libvault.so").stdout.splitlines()
+    kinds = {line.split()[2] for line in relocations if " __keymoat_" in line}
+    assert "R_X86_64_GLOB_DAT" in kinds
+    assert "R_X86_64_JUMP_SLOT" not in kinds
+
+
 @pytest.mark.parametrize("more", [[], [SUPPORT / "second_domain.c"]], ids=["alone", "labelled"])
 def test_any_function_takes_a_protected_pointer(folders, machine, more, tmp_path):
     (tmp_path / "print.dl").write_text('emits("vault_print", $Arg(0)).')
