@@ -17,6 +17,9 @@ target_link_libraries(ir PUBLIC llvm LLVM)
 add_executable(keymoat-prepare Prepare.cpp Envelope.cpp)
 target_link_libraries(keymoat-prepare ir)
 
+add_executable(keymoat-bind Bind.cpp)
+target_link_libraries(keymoat-bind ir)
+
 add_executable(keymoat-extract
   Extract.cpp BodyFacts.cpp GlobalFacts.cpp MemberFacts.cpp SourceFacts.cpp)
 target_link_libraries(keymoat-extract ir)

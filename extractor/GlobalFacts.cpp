@@ -1,7 +1,9 @@
 // Functions, global variables, their initialisers, and constants that hold addresses.
 
 #include "Facts.h"
+#include "Modules.h"
 
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Intrinsics.h"
 #include "llvm/IR/Operator.h"
 
@@ -79,11 +81,26 @@ void describeInitializer(const GlobalVariable &G, const Constant &C, uint64_t Of
   }
 }
 
+bool mayUseApx(const Function &F) {
+  return F.getFnAttribute("target-features").getValueAsString().contains("+egpr");
+}
+
+/// A compiler that is tuned for a CPU with AMX still uses tiles only where the source does.
+bool usesAmx(const Instruction &I) {
+  const auto *Call = dyn_cast<CallBase>(&I);
+  const Value *Callee = Call ? Call->getCalledOperand() : nullptr;
+  if (const auto *Assembly = dyn_cast_or_null<InlineAsm>(Callee))
+    return StringRef(Assembly->getAsmString()).contains("tmm");
+  return I.getType()->isX86_AMXTy() || (Callee && Callee->getName().starts_with("llvm.x86.tile"));
+}
+
 void describeFunction(const Function &F, Id Unit, Facts &Out) {
   const Id Number = Out.Ids[F];
   const bool IsIntrinsic = F.getIntrinsicID() != Intrinsic::not_intrinsic;
-  const StringRef Name = IsIntrinsic ? Intrinsic::getBaseName(F.getIntrinsicID())
-                                     : GlobalValue::dropLLVMManglingEscape(F.getName());
+  StringRef Name = IsIntrinsic ? Intrinsic::getBaseName(F.getIntrinsicID())
+                               : GlobalValue::dropLLVMManglingEscape(F.getName());
+  if (F.hasFnAttribute(BoundAttribute))
+    Name = F.getFnAttribute(BoundAttribute).getValueAsString();
   Out.add(schema::Function{Number, Name, static_cast<int64_t>(F.arg_size()), Unit});
   const std::pair<bool, StringRef> Traits[] = {
       {F.isVarArg(), "variadic"},
@@ -92,6 +109,8 @@ void describeFunction(const Function &F, Id Unit, Facts &Out) {
       {F.hasFnAttribute(Attribute::ReturnsTwice), "returns_twice"},
       {F.hasFnAttribute(Attribute::Naked), "naked"},
       {any_of(F, [](const BasicBlock &B) { return B.hasAddressTaken(); }), "takes_label_addresses"},
+      {!F.isDeclarationForLinker() && mayUseApx(F), "may_use_apx"},
+      {any_of(instructions(F), usesAmx), "uses_amx"},
   };
   for (const auto &[Holds, Trait] : Traits)
     if (Holds)
@@ -110,6 +129,8 @@ void describeVariable(const GlobalVariable &G, Id Unit, Facts &Out) {
   if (!G.isDeclarationForLinker()) {
     Out.add(schema::GlobalDefinition{
         Number, bounded(G.getDataLayout().getTypeAllocSize(G.getValueType()))});
+    if (G.hasSection())
+      Out.add(schema::GlobalSection{Number, G.getSection()});
     describeInitializer(G, *G.getInitializer(), 0, Out);
   }
 }

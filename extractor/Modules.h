@@ -17,6 +17,9 @@ constexpr llvm::StringLiteral StructMetadata = "keymoat.struct";
 /// On a function: the user's -O level for its source file.
 constexpr llvm::StringLiteral LevelAttribute = "keymoat-level";
 
+/// On a declaration: the function that the linker binds it to, where that has another name.
+constexpr llvm::StringLiteral BoundAttribute = "keymoat-bound-to";
+
 /// On a gated copy: the name of the function that enters it.
 constexpr llvm::StringLiteral EntryAttribute = "keymoat-entry";
 

@@ -7,6 +7,8 @@
 #include "clang/Frontend/FrontendPluginRegistry.h"
 #include "clang/Lex/Preprocessor.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Signals.h"
 
 using namespace clang;
 
@@ -39,6 +41,15 @@ StringRef kindOf(const Token &Name) {
 void complain(Preprocessor &PP, SourceLocation Place, const Twine &Cause) {
   PP.Diag(Place, PP.getDiagnostics().getCustomDiagID(DiagnosticsEngine::Error, "%0"))
       << Cause.str();
+}
+
+/// Clang would go on, and report what the tag stands for as well.
+[[noreturn]] void refuseLanguage(const Preprocessor &PP, SourceLocation Pragma) {
+  const PresumedLoc Place = PP.getSourceManager().getPresumedLoc(Pragma);
+  llvm::errs() << Place.getFilename() << ':' << Place.getLine()
+               << ": error: keymoat protects only C; move this secret and its code to a C file\n";
+  llvm::sys::RunInterruptHandlers();
+  llvm::sys::Process::Exit(1, /*NoCleanup=*/true);
 }
 
 /// Follows the tokens that the parser sees, to tell where a pragma stands.
@@ -150,6 +161,8 @@ public:
   Position Here;
 
   void HandlePragma(Preprocessor &PP, PragmaIntroducer Pragma, Token &) override {
+    if (PP.getLangOpts().CPlusPlus || PP.getLangOpts().ObjC)
+      refuseLanguage(PP, Pragma.Loc);
     llvm::Expected<Tag> Parsed = parse(PP);
     if (!Parsed)
       return complain(PP, Pragma.Loc, toString(Parsed.takeError()));

@@ -43,17 +43,17 @@ void setSide(Instruction &I, StringRef Side, Marks &M) {
     M.Closed.insert(&I);
 }
 
-void callVariant(CallBase &Call, const Step &S, const Target &T, Marks &M) {
-  auto Change = [&](CallBase &Each, Label Domains) {
-    Each.setCalledFunction(M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType()));
-    allocateIn(Each, Domains, M);
-  };
+void callVariant(CallBase &Call, const Target &T, Marks &M) {
+  const FunctionCallee Variant =
+      M.F.getParent()->getOrInsertFunction(T.Variant, Call.getFunctionType());
   if (T.Scopes.empty())
-    Change(Call, S.HomeLabel);
+    Call.setCalledFunction(Variant);
   for (const auto &[Domains, Scopes] : T.Scopes) {
     IRBuilder<> Builder(&Call);
-    Change(duplicate(Call, holdsForAny(Builder, "__keymoat_in_scope", Builder.getInt64(Scopes)), M),
-           Domains);
+    CallBase &InScope =
+        duplicate(Call, holdsForAny(Builder, "__keymoat_in_scope", Builder.getInt64(Scopes)), M);
+    InScope.setCalledFunction(Variant);
+    allocateIn(InScope, Domains, M);
   }
 }
 
@@ -61,7 +61,7 @@ void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   if (T.Callee)
     Call.setCalledOperand(T.Callee->Copy);
   if (!T.Variant.empty())
-    callVariant(Call, S, T, M);
+    callVariant(Call, T, M);
 
   CallBase *Opened = &Call;
   IRBuilder<> Builder(&Call);
@@ -93,6 +93,11 @@ void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   AddHooks(T.Before, Opened);
   if (!T.After.empty())
     AddHooks(T.After, Opened->getNextNode());
+  // This comes last, so that no hook's label gets between it and the call.
+  const Label Home = T.Scopes.empty() ? S.HomeLabel : 0;
+  allocateIn(*Opened, Home, M);
+  if (Opened != &Call)
+    allocateIn(Call, Home, M);
 }
 
 void lend(CallBase &Call, unsigned BufferAt, unsigned LengthAt) {

@@ -1,6 +1,8 @@
 // Secret globals share pages of their own, which a constructor protects where they lie. Their
 // addresses stay constants, and no other mapping of the file shows their initial values. A guard
 // page on each side stops a linear over-read from their neighbours, even inside a gate.
+//
+// The members of a linker set stay side by side, and its bounds move with them.
 
 #include "Rewrite.h"
 
@@ -15,7 +17,34 @@ namespace {
 
 constexpr uint64_t Page = 4096;
 
-GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
+/// The section of `G`, if the program refers to the bounds of that.
+StringRef setOf(const GlobalVariable &G) {
+  const bool HasBound = any_of(ArrayRef{"__start_", "__stop_"}, [&](const char *Prefix) {
+    return G.getParent()->getNamedValue((Prefix + G.getSection()).str());
+  });
+  return HasBound ? G.getSection() : "";
+}
+
+/// An empty member stays, so that the runtime can see whether an object of another compiler has
+/// any.
+void moveBounds(IRBuilder<> &Builder, StringRef Set, Constant *Start, Constant *Stop) {
+  Module &M = *Builder.GetInsertBlock()->getModule();
+  Type *Nothing = ArrayType::get(Builder.getInt8Ty(), 0);
+  auto *Left = new GlobalVariable(M, Nothing, false, GlobalValue::InternalLinkage,
+                                  Constant::getNullValue(Nothing), "keymoat.set");
+  Left->setSection(Set);
+  Left->setAlignment(Align(1));
+  appendToUsed(M, Left);
+  Constant *OldStart = M.getOrInsertGlobal(("__start_" + Set).str(), Nothing);
+  Constant *OldStop = M.getOrInsertGlobal(("__stop_" + Set).str(), Nothing);
+  OldStart->replaceAllUsesWith(Start);
+  OldStop->replaceAllUsesWith(Stop);
+  callRuntime(Builder, "__keymoat_check_set", Builder.getVoidTy(),
+              {OldStart, OldStop, Builder.CreateGlobalString(Set)});
+}
+
+GlobalVariable *gather(IRBuilder<> &Builder, ArrayRef<GlobalVariable *> Secrets, StringRef Set) {
+  Module &M = *Builder.GetInsertBlock()->getModule();
   const DataLayout &Layout = M.getDataLayout();
   Type *Byte = Type::getInt8Ty(M.getContext());
   SmallVector<Constant *> Parts;
@@ -40,6 +69,7 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
     Parts.push_back(Secret->getInitializer());
     Size += Layout.getTypeAllocSize(Secret->getValueType());
   }
+  const uint64_t End = Size;
   AddGuard();
 
   Constant *Content = ConstantStruct::getAnon(Parts, /*Packed=*/true);
@@ -47,14 +77,17 @@ GlobalVariable *gather(Module &M, ArrayRef<GlobalVariable *> Secrets) {
                                    GlobalValue::InternalLinkage, Content, "keymoat.globals");
   Pages->setAlignment(Widest);
   Pages->setExternallyInitialized(true); // Or the optimiser could copy a key into the code.
+  auto At = [&](uint64_t Offset) {
+    return ConstantExpr::getInBoundsGetElementPtr(Byte, Pages, Builder.getInt64(Offset));
+  };
+  if (!Set.empty())
+    moveBounds(Builder, Set, At(Offsets.front()), At(End));
   for (const auto [Secret, Offset] : zip(Secrets, Offsets)) {
     Pages->copyMetadata(Secret, Offset);
-    auto *Alias = GlobalAlias::create(
-        Secret->getValueType(), 0,
-        Secret->hasCommonLinkage() ? GlobalValue::WeakAnyLinkage : Secret->getLinkage(), "",
-        ConstantExpr::getInBoundsGetElementPtr(
-            Byte, Pages, ConstantInt::get(Type::getInt64Ty(M.getContext()), Offset)),
-        &M);
+    auto *Alias = GlobalAlias::create(Secret->getValueType(), 0,
+                                      Secret->hasCommonLinkage() ? GlobalValue::WeakAnyLinkage
+                                                                 : Secret->getLinkage(),
+                                      "", At(Offset), &M);
     Alias->setVisibility(Secret->getVisibility());
     Alias->setDSOLocal(Secret->isDSOLocal());
     Alias->takeName(Secret);
@@ -102,13 +135,14 @@ void relocateThreadLocal(GlobalVariable &Secret, Label Domains) {
 
 void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *, Id> &Secrets) {
   // Those that start as zeros go apart, so that they take no room in the file.
-  std::map<std::pair<Label, bool>, SmallVector<GlobalVariable *>> Groups;
+  std::map<std::tuple<Label, StringRef, bool>, SmallVector<GlobalVariable *>> Groups;
   SmallVector<std::pair<GlobalVariable *, StringRef>> Names;
   for (const auto &[G, Number] : Secrets) {
     const Label Domains = P.Globals.at(Number);
     if (G->isThreadLocal())
       relocateThreadLocal(*G, Domains);
-    Groups[{Domains, G->getInitializer()->isNullValue()}].push_back(G);
+    const StringRef Set = setOf(*G);
+    Groups[{Domains, Set, Set.empty() && G->getInitializer()->isNullValue()}].push_back(G);
     if (const auto Name = P.GlobalNames.find(Number); Name != P.GlobalNames.end())
       Names.emplace_back(G, Name->second);
   }
@@ -126,10 +160,10 @@ void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *,
     nameBuffer(Builder, G, Builder.getInt64(M.getDataLayout().getTypeAllocSize(G->getValueType())),
                Name);
   for (const auto &[Key, Group] : Groups) {
-    GlobalVariable *Pages = gather(M, Group);
+    GlobalVariable *Pages = gather(Builder, Group, std::get<StringRef>(Key));
     const uint64_t Size = M.getDataLayout().getTypeAllocSize(Pages->getValueType());
     callRuntime(Builder, "__keymoat_protect_globals", Builder.getVoidTy(),
-                {Pages, Builder.getInt64(Size), labelOf(Builder, Key.first)});
+                {Pages, Builder.getInt64(Size), labelOf(Builder, std::get<Label>(Key))});
   }
   Builder.CreateRetVoid();
   appendToGlobalCtors(M, Constructor, /*Priority=*/0);

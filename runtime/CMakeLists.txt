@@ -4,12 +4,14 @@ add_library(runtime OBJECT
   domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
   domains/tables.c gates/calls.S gates/calls.c gates/coroutines.c gates/counts.c gates/frames.S
   gates/gates.S gates/jumps.c gates/locals.c gates/outside.c gates/stacks.c gates/unwind.c
+  libc/expressions.c libc/memory_streams.c libc/passwords.c libc/precautions.c libc/scratch.c
+  libc/random.c libc/results.c libc/sort.c libc/streams.c libc/strings.c
   memory/allocators.c memory/arenas.c memory/bins.c memory/blocks.c memory/heap.c
-  memory/labels.c memory/mappings.c memory/page_map.c memory/pages.c memory/places.c
-  memory/questions.S memory/scopes.c memory/shadows.c memory/sort.c memory/streams.c
-  process/audit.c process/crashes.c process/faults.c process/filters.c process/handlers.c
-  process/limits.c process/messages.c process/replacements.c process/signals.c process/start.c
-  process/threads.c)
+  memory/labels.c memory/locks.c memory/mappings.c memory/page_map.c memory/pages.c memory/places.c
+  memory/questions.S memory/scopes.c memory/shadows.c
+  process/alternate_stacks.c process/audit.c process/crashes.c process/faults.c process/filters.c
+  process/handlers.c process/limits.c process/messages.c process/one_thread.c
+  process/replacements.c process/signals.c process/start.c process/threads.c)
 target_include_directories(runtime PRIVATE .)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE
@@ -20,8 +22,10 @@ target_include_directories(runtime SYSTEM PRIVATE "${jemalloc}/include")
 set(object "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/runtime.o")
 add_custom_command(
   OUTPUT "${object}"
-  # Without its constructor, jemalloc starts when a program first needs it.
-  COMMAND llvm-objcopy-19 --wildcard "--remove-section=*.init_array*" "${jemalloc}/libjemalloc.a" lazy.a
+  # Without its constructor, jemalloc starts when a program first needs it. Its tables count as
+  # the runtime's own.
+  COMMAND llvm-objcopy-19 --wildcard "--remove-section=*.init_array*"
+          --redefine-sym=mmap=keymoat_map_own "${jemalloc}/libjemalloc.a" lazy.a
   COMMAND ld.lld-19 -r -o runtime.all.o -T "${CMAKE_CURRENT_SOURCE_DIR}/large_last.ld"
           "$<TARGET_OBJECTS:runtime>" lazy.a
   COMMAND llvm-objcopy-19 --localize-hidden --wildcard "--localize-symbol=keymoat_*"

@@ -1,6 +1,7 @@
 // What instrumented code calls. Programs do not include this.
 #pragma once
 
+#include <regex.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -94,6 +95,11 @@ void *__keymoat_thread_variable(void **slot, size_t size, size_t alignment, cons
 // Starts the process's one runtime. A constructor calls it, and so does whatever needs it earlier.
 void __keymoat_start(void);
 
+// Each unit calls one of these when it is loaded. Where secrets have no protection key, the first
+// keeps the process to one thread.
+void __keymoat_admit(const char *unused);
+void __keymoat_admit_any_threads(const char *unused);
+
 // An audit build steps over blocked accesses, and logs them with the names of their buffers.
 void __keymoat_audit(const char *unused);
 // A `size` of 0 stands for that of a heap block.
@@ -103,6 +109,9 @@ void __keymoat_grant(const char *library);
 
 // A unit's secret globals, on pages of their own. The first and the last page are guards.
 void __keymoat_protect_globals(void *start, size_t size, keymoat_label label);
+
+// A linker set has moved among those globals. These are the bounds of what is left in its section.
+void __keymoat_check_set(const char *start, const char *stop, const char *section);
 
 // The label of what the functions below allocate. It is set only around one call. While it is 0, a
 // block that is resized keeps its label.
@@ -118,9 +127,26 @@ int __keymoat_posix_memalign(void **block, size_t alignment, size_t size);
 void *__keymoat_valloc(size_t size);
 void *__keymoat_pvalloc(size_t size);
 void __keymoat_free(void *block);
+size_t __keymoat_malloc_usable_size(void *block);
 void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset);
+void *__keymoat_mremap(void *start, size_t old_size, size_t size, int flags, ...);
 int __keymoat_munmap(void *start, size_t size);
 int __keymoat_mprotect(void *start, size_t size, int permissions);
+char *__keymoat_realpath(const char *path, char *resolved);
+char *__keymoat_getpass(const char *prompt);
+char *__keymoat_inet_ntoa(uint32_t address);
+struct tm *__keymoat_gmtime(const time_t *time);
+struct tm *__keymoat_localtime(const time_t *time);
+FILE *__keymoat_open_memstream(char **text, size_t *size);
+FILE *__keymoat_fmemopen(void *buffer, size_t size, const char *mode);
+FILE *__keymoat_fopencookie(void *cookie, const char *mode, cookie_io_functions_t functions);
+// Only `text` and `size` themselves may be in protected memory.
+FILE *__keymoat_open_ordinary_memstream(char **text, size_t *size);
+
+// Around a call of libc: what that allocates is protected, or else is wiped when it frees it.
+void __keymoat_protect_scratch(const void *unused);
+void __keymoat_wipe_scratch(const void *unused);
+void __keymoat_end_scratch(const void *unused);
 
 void *__keymoat_domain_malloc(uint64_t domain, size_t size);
 void *__keymoat_domain_map(uint64_t domain, void *hint, size_t size, int permissions, int flags,
@@ -173,6 +199,16 @@ void __keymoat_qsort(void *items, size_t count, size_t size,
                      int (*compare)(const void *, const void *));
 void __keymoat_qsort_r(void *items, size_t count, size_t size,
                        int (*compare)(const void *, const void *, void *), void *argument);
+int __keymoat_regexec(const regex_t *expression, const char *text, size_t count,
+                      regmatch_t *matches, int flags);
+int __keymoat_ungetc(int byte, FILE *stream);
+int __keymoat_mbtowc(wchar_t *character, const char *text, size_t most);
+int __keymoat_mblen(const char *text, size_t most);
+void __keymoat_srandom(unsigned seed);
+long __keymoat_random(void);
+int __keymoat_rand(void);
+int __keymoat_putenv(char *entry);
+void __keymoat_openlog(const char *name, int options, int facility);
 
 // Gives a stream a protected buffer. Null means stdin, or for a new stream that opening it failed.
 void __keymoat_protect_stream(FILE *stream);
@@ -181,7 +217,9 @@ void __keymoat_protect_new_stream(FILE *stream);
 void __keymoat_release_stream(FILE *stream);
 // Null means stdin.
 int __keymoat_stream_is_protected(FILE *stream);
-// Flushes a stream and wipes its buffer. Null means stdout.
+// Flushes a stream and wipes its buffer.
 void __keymoat_drain_stream(FILE *stream);
+void __keymoat_drain_stdout(const void *unused);
+void __keymoat_drain_stderr(const void *unused);
 
 #pragma GCC visibility pop

@@ -48,7 +48,8 @@ struct settings {
   int key;
   unsigned pkru_offset; // In the area that XSAVE writes.
   bool has_started;
-  bool comes_first; // The process finds our replacements of libc's functions by itself.
+  bool chose_mprotect; // The user has accepted what that back end lacks.
+  bool comes_first;    // The process finds our replacements of libc's functions by itself.
   bool owns_free;
   bool is_audited;
   size_t stack_size;

@@ -5,7 +5,6 @@
 #define SETTINGS_VECTORS 4
 
 #define LABELS_KEY_BITS 0
-#define LABELS_LACK_KEYS 4
 #define LABEL_SHIFT 56
 
 #define PAGE_SHIFT 12

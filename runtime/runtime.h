@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gates/gates.h"
+#include "libc/libc.h"
 #include "memory/memory.h"
 #include "process/process.h"
 
@@ -16,7 +17,10 @@ struct thread {
   struct stacks *stacks; // Those of the latest gate.
   struct stacks own;
   _Atomic(pthread_t) *entry; // In keymoat_threads; null until the thread is attached.
-  char *signal_stack;
+  stack_t signal_stack;      // The one that the runtime has made.
+  struct shelter shelter;
+  unsigned running_handlers; // One that was left by a jump still counts.
+  struct scratch scratch;
   struct thread_variable *variables;
   struct holder *holder; // Null until the thread knows of domains.
   label_set held, held_before_step;

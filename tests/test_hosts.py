@@ -1,5 +1,6 @@
-"""Programs that load hardened libraries with `dlopen`, and `keymoat run`."""
+"""Programs in C, Go and Python that load hardened libraries, and `keymoat run`."""
 
+import os
 import shutil
 
 import pytest
@@ -52,3 +53,28 @@ def test_run_passes_on_arguments_and_status_and_names_a_missing_program():
     done = run(KEYMOAT, "run", "sh", "-c", 'echo "$1"; exit 5', "sh", "--help", check=False)
     assert (done.returncode, done.stdout) == (5, "--help\n")
     assert refusal(KEYMOAT, "run", "./gone") == "./gone: error: No such file or directory"
+
+
+@pytest.fixture(scope="module")
+def sealers(tmp_path_factory):
+    """A folder with a Go host, and `libsealer.so` in plain/ and in hardened/."""
+    folder = tmp_path_factory.mktemp("sealers")
+    for compiler, name in (PLAIN_CC, "plain"), (KEYMOAT_CC, "hardened"):
+        (folder / name).mkdir()
+        flags = ["-O2", "-shared", "-fPIC", f"-I{SUPPORT}", "-Wl,-soname,libsealer.so"]
+        run(compiler, *flags, LIBRARY / "sealer.c", "-o", folder / name / "libsealer.so")
+    settings = {"CGO_LDFLAGS": f"-L{folder}/plain -lsealer", "CGO_ENABLED": "1", "CC": PLAIN_CC}
+    build = ["go", "build", "-buildvcs=false", "-o", folder / "go_host"]
+    run(*build, cwd=LIBRARY / "go_host", env=os.environ | settings)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "host",
+    [["./go_host"], ["/usr/bin/python3", LIBRARY / "python_host.py", "libsealer.so"]],
+    ids=["go", "python"],
+)
+def test_a_host_with_signals_of_its_own_runs_as_before(sealers, machine, host):
+    assert Native().run(host, sealers, LD_LIBRARY_PATH="plain").stdout == "exposed: 1\n"
+    done = machine.run(host, sealers, LD_LIBRARY_PATH="hardened")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "exposed: 0\n", "")

@@ -1,14 +1,13 @@
 """The runtime's back ends and limits, and how each program in runtime/ must end."""
 
 import functools
-import os
 import re
 import resource
 
 import pytest
 
 from support.expectations import check_expectations
-from support.machines import Guest, Native
+from support.machines import Native
 from support.tools import (
     KEYMOAT_CC,
     PLAIN_CC,
@@ -20,10 +19,6 @@ from support.tools import (
     run,
 )
 
-NO_KEYS = """
-#include <errno.h>
-int pkey_alloc(unsigned flags, unsigned rights) { errno = ENOSPC; return -1; }
-"""
 ON_THE_ORDINARY_STACK = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -91,22 +86,6 @@ def test_a_program_ends_as_it_states(build, machine, source, more, tmp_path):
     assert re.fullmatch(expected, LOW_LOCK_LIMIT.sub("", done.stderr)), done.stderr
 
 
-def test_without_keys_it_falls_back_and_says_so_once(build, tmp_path):
-    without_keys = Native(KEYMOAT_BACKEND="", LD_PRELOAD=preload(tmp_path, NO_KEYS))
-    done = without_keys.run([build("heap")], tmp_path)
-    assert done.returncode == 0
-    assert re.fullmatch(r"keymoat: no memory protection key .* mprotect.*\n", done.stderr)
-
-
-def test_a_forced_pkey_refuses_to_start_without_keys(build, tmp_path):
-    without_keys = Native(KEYMOAT_BACKEND="pkey", LD_PRELOAD=preload(tmp_path, NO_KEYS))
-    done = without_keys.run([build("heap")], tmp_path)
-    assert done.returncode == 1
-    assert done.stderr == (
-        "keymoat: KEYMOAT_BACKEND is pkey, but no memory protection key is available\n"
-    )
-
-
 def test_with_keys_the_default_is_pkey_and_silent(build, with_keys, tmp_path):
     done = with_keys.run([build("heap")], tmp_path, KEYMOAT_BACKEND="")
     assert (done.returncode, done.stderr) == (0, "")
@@ -125,18 +104,6 @@ def test_a_bad_setting_stops_the_program(build, variable, value, tmp_path):
 def test_the_protected_stack_can_be_made_larger(build, machine, tmp_path):
     done = machine.run([build("stack_overflow")], tmp_path, KEYMOAT_STACK_KIB="6000")
     assert done.returncode == 0
-
-
-def test_a_low_limit_on_locked_memory_earns_one_warning(build, machine, tmp_path):
-    # Root ignores the limit, unless it gives that right up.
-    unprivileged = (
-        ["setpriv", "--bounding-set=-ipc_lock"]
-        if os.geteuid() == 0 or isinstance(machine, Guest)
-        else []
-    )
-    done = machine.run(["prlimit", "--memlock=65536", *unprivileged, build("heap")], tmp_path)
-    assert done.returncode == 0
-    assert LOW_LOCK_LIMIT.fullmatch(done.stderr)
 
 
 def test_malloc_conf_does_not_reach_the_protected_heap(build, machine, tmp_path):

@@ -24,6 +24,7 @@ class Unit:
     name: str
     is_library: bool
     bitcode: Path
+    has_linker_script: bool
 
 
 def _messages(derived: Path) -> tuple[list[str], list[str]]:
@@ -57,7 +58,7 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
         kinds = {True: "library", False: "executable"}
         inputs = (part for u in units for part in (u.name, kinds[u.is_library], str(u.bitcode)))
         run_tool([layout.EXTRACT, facts, *inputs])
-        request.write_facts(facts)
+        request.write_facts(facts, has_linker_script=any(u.has_linker_script for u in units))
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):
         engine.run(facts, derived, request.budget)

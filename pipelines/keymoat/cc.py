@@ -11,13 +11,15 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
-from . import __version__, jobs, layout
+from . import __version__, assembly, jobs, layout
 from .errors import exit_status
 from .files import scratch
 from .terminal import say
 
 # While a recipe builds, links are plain, and are recorded in the folder that this names.
 RECORD_VARIABLE = "KEYMOAT_RECORD"
+
+_PREFIX = "--keymoat-"
 
 # What autoconf, CMake and Meson compile to learn about the compiler.
 _PROBE = re.compile(r"(^|/)(conftest\.\w+$|(CMakeTmp|CMakeScratch|CompilerIdC|meson-private)(/|$))")
@@ -34,11 +36,27 @@ def _is_probe(arguments: Sequence[str]) -> bool:
     )
 
 
+def _run_job(job: list[str], temporary: Path) -> bool:
+    def succeed(commands: Sequence[Sequence[str]]) -> bool:
+        return not any(subprocess.run(command, check=False).returncode for command in commands)
+
+    if jobs.compiles_c(job):
+        return succeed(jobs.as_bitcode(job, temporary))
+    if job[1] == "-cc1as":
+        return succeed([assembly.without_stale_bitcode(job, temporary)])
+    if not jobs.compiles_c_to_assembly(job):
+        return succeed([job])
+    bitcode = temporary / "enclosed.bc"
+    again = ["-emit-llvm-bc" if word == "-S" else word for word in job]
+    if is_done := succeed([job, *jobs.as_bitcode([*again, "-w", "-o", str(bitcode)], temporary)]):
+        assembly.enclose(bitcode, Path(jobs.output_of(job)))
+    return is_done
+
+
 def run_jobs(planned: Sequence[list[str]], temporary: Path) -> bool:
     """Runs jobs that are not links, and says whether all of them succeeded."""
     for job in planned:
-        commands = jobs.as_bitcode(job, temporary) if jobs.compiles_c(job) else [job]
-        if any(subprocess.run(command, check=False).returncode for command in commands):
+        if not _run_job(job, temporary):
             if "-o" in job and Path(jobs.output_of(job)).is_file():
                 Path(jobs.output_of(job)).unlink()
             return False
@@ -53,14 +71,39 @@ def _answer(question: str) -> None:
     lines = [f"keymoat-cc {__version__}"]
     if question == "--help":
         lines = ["", *lines, "A link hardens the program, and takes these flags too:"]
-        lines += [f"  --keymoat-{flag:25} {meaning}" for flag, meaning in FLAGS.items()]
+        lines += [f"  --keymoat-{flag:26} {meaning}" for flag, meaning in FLAGS.items()]
         lines += ["", "Example:", "  make CC=keymoat-cc LDFLAGS=--keymoat-tags=tags.toml"]
     print(*lines, sep="\n")
 
 
+def _split(command_line: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our flags, also those that are passed as the linker's, and the other arguments."""
+    flags, arguments = [], []
+    for word in command_line:
+        parts = word.split(",")[1:] if word.startswith("-Wl,") else [word]
+        ours = [part for part in parts if part.startswith(_PREFIX)]
+        flags += ours
+        if not ours:
+            arguments.append(word)
+        elif others := [part for part in parts if part not in ours]:
+            arguments.append(",".join(["-Wl", *others]))
+        elif arguments[-1:] == ["-Xlinker"]:
+            arguments.pop()
+    return flags, arguments
+
+
+def _dropped_by_libtool() -> list[str]:
+    """libtool links a library without the flags that it does not know, and says nothing."""
+    try:
+        words = os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")
+    except OSError:
+        return []
+    is_libtool = any(Path(word).name.endswith("libtool") for word in words[:2])
+    return [word for word in words if word.startswith(_PREFIX)] if is_libtool else []
+
+
 def _drive(command_line: Sequence[str]) -> None:
-    flags = [word for word in command_line if word.startswith("--keymoat-")]
-    arguments = [word for word in command_line if word not in flags]
+    flags, arguments = _split(command_line)
     if arguments in (["--help"], ["--version"]):
         _answer(arguments[0])
         return
@@ -83,7 +126,7 @@ def _drive(command_line: Sequence[str]) -> None:
             if record:
                 link.record(link.Link(Path.cwd(), job), Path(record))
             else:
-                link.harden(link.Link(Path.cwd(), job), flags, temporary)
+                link.harden(link.Link(Path.cwd(), job), flags + _dropped_by_libtool(), temporary)
     if not planned:
         _become_clang(arguments)
 

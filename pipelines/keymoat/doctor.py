@@ -109,7 +109,7 @@ def _protection_keys() -> Finding:
         fix = "boot a kernel with CONFIG_X86_INTEL_MEMORY_PROTECTION_KEYS, and without `nopku`"
     else:
         fix = "run on a Xeon since Skylake or an AMD since Zen 3; in a VM, pass the CPU's pku flag"
-    detail = f"there are none ({cause}), so hardened programs fall back to mprotect here"
+    detail = f"there are none ({cause}), so hardened programs fall back to mprotect and one thread"
     return Finding("warning", "protection keys", detail, fix)
 
 

@@ -76,6 +76,11 @@ def compiles_c(job: Sequence[str]) -> bool:
     return job[1] == "-cc1" and makes_object and job[job.index("-x") + 1] in _LANGUAGES
 
 
+def compiles_c_to_assembly(job: Sequence[str]) -> bool:
+    is_c = job[1] == "-cc1" and "-S" in job and job[job.index("-x") + 1] in _LANGUAGES
+    return is_c and job[-1] != "-" and output_of(job) not in ("-", os.devnull)
+
+
 def as_bitcode(job: Sequence[str], temporary: Path) -> list[list[str]]:
     """The commands that make a compilation's object unoptimised bitcode, ready for analysis."""
     if refused := next(filter(_UNSUPPORTED.fullmatch, job), None):

@@ -5,12 +5,14 @@ import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from . import analysis, jobs, layout
+from .binding import Bindings
 from .checks.scan import link_warnings
-from .errors import fail, run_tool
-from .files import digest, remove
+from .errors import KeymoatError, fail, run_tool
+from .files import digest, remove, scratch
 from .request import request_from_flags
 from .results import made_by_keymoat
 from .terminal import say
@@ -36,37 +38,56 @@ class Link:
     def is_static(self) -> bool:
         return not self.is_library and "-dynamic-linker" not in self.command
 
-    def unit(self, bitcode: Path) -> analysis.Unit:
-        return analysis.Unit(self.output.name, self.is_library, bitcode)
+    @cached_property
+    def _bindings(self) -> Bindings:
+        return Bindings(self.command, self.directory)
 
-    def _runtime(self) -> list[str]:
+    def unit(self, bitcode: Path) -> analysis.Unit:
+        return analysis.Unit(self.output.name, self.is_library, bitcode, self._bindings.has_script)
+
+    def _runtime(self, program_part: Path) -> list[str]:
         # Lazy binding would save vector registers on whichever stack is in use.
         common = ["-z", "now", "--no-as-needed", "-Bdynamic"]
         if self.is_library:
             search = f"-rpath=$ORIGIN:{layout.RUNTIME_LIBRARY.parent}"
             # The runtime keeps the addresses of its secret globals, so it is never unloaded.
             return [*common, str(layout.RUNTIME_LIBRARY), search, "-z", "nodelete"]
-        return [*common, str(layout.RUNTIME_OBJECT), "--export-dynamic-symbol=__keymoat_*"]
+        return [*common, str(program_part), "--export-dynamic-symbol=__keymoat_*"]
+
+    def _run(self, more: Sequence[str], stdout: int | None = None, **variables: str) -> str:
+        try:
+            command = [*self.command, *more]
+            return run_tool(command, self.directory, os.environ | variables, stdout=stdout)
+        except KeymoatError as error:
+            if f"undefined symbol: {_TAG_SYMBOL.decode()}" not in str(error):
+                raise
+            advice = "a file with tags has become native code; link it as keymoat-cc wrote it"
+            raise KeymoatError(f"{error}\n{fail(advice, self.output.name)}") from None
 
     def save_bitcode(self, path: Path) -> bool:
         """Writes the merged bitcode of all that the link needs, and says whether there is any."""
         if "-r" in self.command or "--relocatable" in self.command:
             raise fail("a partial link (-r) would hide its code from the analysis; use an archive")
-        runtime = [] if self.is_static else self._runtime()
+        runtime = [] if self.is_static else self._runtime(layout.RUNTIME_OBJECT)
         stop_early = ["--lto-emit-llvm", "--lto-newpm-passes=verify", "-o", str(path)]
         # What the user has asked the linker to print, the second run prints.
-        run_tool([*self.command, *runtime, *stop_early], self.directory, stdout=subprocess.DEVNULL)
-        return path.exists() and path.read_bytes().startswith(_BITCODE_MAGIC)
+        self._run([*runtime, *stop_early], stdout=subprocess.DEVNULL)
+        has_bitcode = path.exists() and path.read_bytes().startswith(_BITCODE_MAGIC)
+        if has_bitcode:
+            self._bindings.apply(path)
+        return has_bitcode
 
     def finish(self, bitcode: Path | None, *, hardened: bool) -> None:
         """Makes the output, with `bitcode` in place of the link's own."""
         if hardened and self.is_static:
             raise fail("a hardened program cannot be linked with -static", self.output.name)
-        command = [*self.command, *(self._runtime() if hardened else [])]
-        command += [f"--load-pass-plugin={layout.SUBSTITUTE_PLUGIN}", "--lto-newpm-passes=keymoat"]
-        environment = {**os.environ, "KEYMOAT_BITCODE": str(bitcode)}
-        if warnings := run_tool([*command, "--lto-O2"], self.directory, environment):
-            say(warnings)
+        with scratch() as temporary:
+            more = [f"--load-pass-plugin={layout.SUBSTITUTE_PLUGIN}", "--lto-newpm-passes=keymoat"]
+            if hardened:
+                self._bindings.refuse_what_cannot_be_hardened(self.output.name)
+                more += self._runtime(self._bindings.runtime_object(temporary))
+            if warnings := self._run([*more, "--lto-O2"], KEYMOAT_BITCODE=str(bitcode)):
+                say(warnings)
         if hardened and self.output.is_file():
             for warning in link_warnings(self.output):
                 say(warning)
@@ -88,7 +109,7 @@ def harden(link: Link, flags: Sequence[str], temporary: Path) -> None:
     bitcode = temporary / "linked.bc"
     has_bitcode = link.save_bitcode(bitcode)
     if request.tags and not has_bitcode:
-        raise fail("the tags match nothing: keymoat-cc compiled no part of this link")
+        raise fail("the tags match nothing: keymoat-cc compiled no C for this link")
     if request.tags or (has_bitcode and _TAG_SYMBOL in bitcode.read_bytes()):
         with analysis.claimed(results):
             [rewritten] = analysis.analyze([link.unit(bitcode)], request, results).bitcode

@@ -19,6 +19,7 @@ FLAGS = {
     "analysis=whole|modular": "Choose the analysis. The second is for large libraries.",
     "engine=embedded|souffle": "Choose the Datalog engine.",
     "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
+    "allow-threads-without-keys": "Run threads on the mprotect fallback.",
     "audit": "Make an audit build, which protects nothing.",
     "grant=LIBRARY": "Let a binary-only library touch secrets.",
     "time-limit=SECONDS": "Stop an analysis that takes longer.",
@@ -40,6 +41,7 @@ class Request:
     rules: list[Path] = field(default_factory=list)
     engine: str = ENGINES[0]
     allow_unmodelled: bool = False
+    allow_threads_without_keys: bool = False
     audit: bool = False
     grants: list[str] = field(default_factory=list)
     analysis: str = "whole"
@@ -51,7 +53,7 @@ class Request:
         """An audit build protects nothing, so it must not pass for a hardened one."""
         return "audit" if self.audit else "hardened"
 
-    def write_facts(self, directory: Path) -> None:
+    def write_facts(self, directory: Path, *, has_linker_script: bool) -> None:
         """Adds to the extractor's facts."""
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
         tags = [(at, t.kind, t.domain, t.text, str(t.path), t.line) for at, t in numbered]
@@ -59,7 +61,12 @@ class Request:
         known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else {}
         subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
         write_facts(directory, "side_tag_subject", subjects)
-        options = {"allow_unmodelled": self.allow_unmodelled, "audit": self.audit}
+        options = {
+            "allow_unmodelled": self.allow_unmodelled,
+            "allow_threads_without_keys": self.allow_threads_without_keys,
+            "audit": self.audit,
+            "linker_script": has_linker_script,
+        }
         write_facts(directory, "option", [(name,) for name, is_on in options.items() if is_on])
         write_facts(directory, "granted_library", [(name,) for name in self.grants])
 
@@ -91,6 +98,8 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.analysis = analysis
             case "allow-unmodelled", "", "":
                 request.allow_unmodelled = True
+            case "allow-threads-without-keys", "", "":
+                request.allow_threads_without_keys = True
             case "audit", "", "":
                 request.audit = True
             case "grant", "=", library if library:

@@ -30,15 +30,24 @@ void keymoat_seal_owners(bool sealed) {
     keymoat_die("cannot seal the table of keys");
 }
 
-// A child has one thread, and none of its parent's memory locks.
-static uint32_t start_afresh(void *unused) {
+static int lock_mappings(struct request *unused) {
   (void)unused;
   const struct tables *tables = keymoat_owners.tables;
-  keymoat_forget_other_members();
   for (size_t i = 0; i < tables->count; i++)
     for (const struct mapping *each = tables->domains[i].mappings; each; each = each->next)
       keymoat_keep_out_of_swap(each->start, each->size);
   return 0;
+}
+
+void keymoat_lock_domains_again(void) {
+  if (keymoat_has_domains())
+    keymoat_on_tables(lock_mappings, &(struct request){0});
+}
+
+// A child has one thread, and none of its parent's memory locks.
+static uint32_t start_afresh(void *unused) {
+  keymoat_forget_other_members();
+  return lock_mappings(unused);
 }
 
 static void in_child(void) {
@@ -87,8 +96,10 @@ static int run(struct job job) {
   const int saved_errno = errno;
   int failure = ENOSYS;
   __keymoat_start();
-  __keymoat_new_label = 0;            // That of the tables, whatever the caller's block is to hold.
-  if (keymoat_settings.has_started) { // Or else this is an idle second copy of the runtime.
+  __keymoat_new_label = 0; // That of the tables, whatever the caller's block is to hold.
+  if (keymoat_settings.has_started && !keymoat_has_domains() && !keymoat_admit_domains()) {
+    failure = ENOTSUP;
+  } else if (keymoat_settings.has_started) { // Or else this is an idle second copy of the runtime.
     pthread_once(&once, start);
     lock();
     failure = (int)__keymoat_enter(run_inside, &job, 0);

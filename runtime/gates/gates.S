@@ -6,7 +6,6 @@
 #define STACKS(field) STACKS_##field(%rbx)
 #define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
 #define KEY_BITS keymoat_labels + LABELS_KEY_BITS(%rip)
-#define LACK_KEYS keymoat_labels + LABELS_LACK_KEYS(%rip)
 #define VECTORS keymoat_settings + SETTINGS_VECTORS(%rip)
 
 // One end of an entry of keymoat_windows.
@@ -47,8 +46,8 @@
 9:
 .endm
 
-.macro without_keys function
-  cmpb $0, LACK_KEYS
+.macro the_long_way function
+  cmpb $0, keymoat_enters_slowly(%rip)
   je 9f
   call \function
 9:
@@ -235,7 +234,7 @@ end keymoat_switch_stacks
 .macro go_back_in
   mov keymoat_thread@gottpoff(%rip), %rcx
   mov %rbx, %fs:THREAD_STACKS(%rcx)
-  without_keys keymoat_hold_open
+  the_long_way keymoat_hold_open
   with_keys read_rights
   with_keys write_open
   lea -48(%rbp), %rsp
@@ -272,7 +271,7 @@ function keymoat_leave_with_registers
   .endr
   with_keys read_rights
   with_keys write_closed
-  without_keys keymoat_let_close_quietly
+  the_long_way keymoat_let_close_quietly
   mov %r13, %rdx
   mov %r14, %rcx
   xor %eax, %eax

@@ -14,6 +14,8 @@ void keymoat_count_gate(label_set opened);
 
 // stacks.c
 
+enum { SIGNAL_AREA = 128 << 10 };
+
 // The protected memory that goes with one label and one ordinary stack: a thread's, or a
 // coroutine's. Those of label 0 are the base of the others. One of them is current, and stays so
 // after its gate has ended.
@@ -26,7 +28,9 @@ struct stacks {
   label_set opens;
   uint32_t other_bits; // Those of PKRU that do not close what it opens.
   bool stays_open;     // The reverse gate does nothing.
-  char *locals_start;  // Their upper end, and that of the mapping but for a guard.
+  bool was_entered_slowly;
+  bool has_signal_area;
+  char *locals_start; // Their upper end.
   size_t most_locals;
   char *locals_ready; // Protected locals may go down to here without a system call.
   struct stacks *base;
@@ -44,10 +48,17 @@ static_assert(offsetof(struct stacks, opens) == STACKS_OPENS, "see layout.h");
 static_assert(offsetof(struct stacks, other_bits) == STACKS_OTHER_BITS, "see layout.h");
 static_assert(offsetof(struct stacks, stays_open) == STACKS_STAYS_OPEN, "see layout.h");
 
+static inline char *signal_area_of(const struct stacks *stacks) {
+  return stacks->locals_start + STACK_GUARD;
+}
+
 // The gate takes its long way for a thread's first time with a label, and to widen another gate;
-// and always once a label lacks a key, or there are coroutines.
+// and always once a label lacks a key, or there are coroutines or handlers on alternate stacks.
 extern atomic_bool keymoat_enters_slowly;
 uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label);
+// What that way does on the ordinary stack, before it goes to the current one and when it is back.
+void keymoat_hold_open(void);
+void keymoat_let_close(void);
 // For calls.S, outside a gate: makes the stacks current that a gate for `label` runs on. Null if
 // the gate must take its long way.
 KEYMOAT_QUESTION struct stacks *keymoat_change_label_quickly(keymoat_label label);

@@ -71,6 +71,7 @@ static uint32_t jump(void *block) {
   }
   keymoat_abandon_frames(__builtin_frame_address(0), target);
   __keymoat_new_label = 0;
+  keymoat_thread.scratch.mode = SCRATCH_ORDINARY;
   wish->function(place, wish->value);
   return 0;
 }

@@ -4,17 +4,15 @@
 
 #include <errno.h>
 
-// Locked memory is scarce, so the locals become accessible in steps.
-enum { LOCALS_STEP = 64 << 10 };
-
 static char *below(char *top, size_t size, size_t alignment) {
   return top - size - ((uintptr_t)(top - size) & (alignment - 1));
 }
 
+// Locked memory is scarce, so the locals become accessible as they are needed.
 static void reach(struct stacks *stacks, const char *local) {
   if (local >= stacks->locals_ready)
     return;
-  const size_t more = round_up(stacks->locals_ready - local, LOCALS_STEP);
+  const size_t more = round_up(stacks->locals_ready - local, PAGE);
   char *ready = stacks->locals_ready - more;
   if (!keymoat_use_pages(ready, more, READ_WRITE, stacks->label))
     keymoat_die("cannot make room for secret local variables");
@@ -42,7 +40,7 @@ HOT void *__keymoat_protected_local(size_t size, size_t alignment, keymoat_label
   struct stacks *current = keymoat_current_stacks(), *home = keymoat_stacks_of(current, label);
   const size_t used = current->locals_start - current->tops.locals_top;
   const size_t room = used < home->most_locals ? home->most_locals - used : 0;
-  if (size > room || alignment + LOCALS_STEP > room - size) {
+  if (size > room || alignment + PAGE > room - size) {
     errno = ENOMEM;
     keymoat_die("a thread's secret local variables exceed 64 MiB, or their share of RLIMIT_AS");
   }

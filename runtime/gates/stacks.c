@@ -1,8 +1,9 @@
 // The protected memory of a thread or coroutine. For each label it has the stack that gates run on,
 // and an area for the secret locals of functions that run outside gates.
 //
-//   guard | stack | unused locals, which guard too | locals in use | guard
+//   guard | stack | unused locals, which guard too | locals in use | guard | signal area
 //
+// process/alternate_stacks.c explains the last.//
 // A gate keeps the domains of the one that it is entered during. So labels only widen inward, and
 // when one becomes current, no frame is on its stack.
 
@@ -31,16 +32,20 @@ static _Noreturn void no_stack(void) {
 }
 
 size_t keymoat_room_for_stacks(size_t most_locals) {
-  return STACK_GUARD + keymoat_settings.stack_size + STACK_GUARD + most_locals + STACK_GUARD;
+  return STACK_GUARD + keymoat_settings.stack_size + STACK_GUARD + most_locals + STACK_GUARD +
+         SIGNAL_AREA;
 }
 
 static void map_stacks(struct stacks *stacks, struct stacks *base, keymoat_label label) {
   const size_t size = keymoat_settings.stack_size, most_locals = keymoat_room_for_locals();
   const size_t length = keymoat_room_for_stacks(most_locals);
-  char *mapping = keymoat_new_pages(keymoat_take_place_for_stack(), length, label);
-  if (!mapping || !keymoat_use_pages(mapping + STACK_GUARD, size, READ_WRITE, label))
+  char *place = keymoat_take_place_for_stack(), *mapping = keymoat_new_pages(place, length, label);
+  // Anywhere else, another mapping could get in the way of a stack that grows.
+  if (!mapping ||
+      !(mapping == place ? keymoat_use_as_stack(mapping + STACK_GUARD, size, label)
+                         : keymoat_use_pages(mapping + STACK_GUARD, size, READ_WRITE, label)))
     no_stack();
-  char *locals_start = mapping + length - STACK_GUARD;
+  char *locals_start = mapping + length - SIGNAL_AREA - STACK_GUARD;
   *stacks = (struct stacks){.bottom = mapping + STACK_GUARD,
                             .size = size,
                             .label = label,
@@ -59,7 +64,8 @@ __attribute__((noinline)) static struct stacks *add_stacks(struct stacks *base,
                                                            keymoat_label label) {
   const uint64_t mask = keymoat_set_mask(UINT64_MAX);
   if (label && !base->by_label)
-    base->by_label = mmap(NULL, TABLE_SIZE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    base->by_label =
+        keymoat_map_own(NULL, TABLE_SIZE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base->by_label == MAP_FAILED)
     no_stack();
   struct stacks *stacks = label ? &base->by_label[number_of(label)] : base;
@@ -91,7 +97,8 @@ void keymoat_unmap_stacks(struct stacks *base) {
     *stacks = (struct stacks){0};
     if (old.size) {
       __keymoat_munmap(old.bottom - STACK_GUARD, STACK_GUARD + old.size + STACK_GUARD);
-      __keymoat_munmap(old.locals_start - old.most_locals, old.most_locals + STACK_GUARD);
+      __keymoat_munmap(old.locals_start - old.most_locals,
+                       old.most_locals + STACK_GUARD + SIGNAL_AREA);
       keymoat_vacate_place(old.bottom - STACK_GUARD);
     }
   }
@@ -158,6 +165,21 @@ static uint32_t enter_anew(void *block) {
   return 0;
 }
 
+void keymoat_hold_open(void) {
+  struct stacks *stacks = keymoat_thread.stacks;
+  if (keymoat_labels.lack_keys)
+    keymoat_hold(stacks->opens);
+  if (keymoat_alternate_signals && stacks->was_entered_slowly)
+    keymoat_take_shelter(stacks);
+}
+
+void keymoat_let_close(void) {
+  if (keymoat_thread.held)
+    keymoat_hold(0);
+  if (keymoat_alternate_signals)
+    keymoat_leave_shelter();
+}
+
 // A label changes only in closed code, which hands on the address of the block without using it.
 HOT uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label) {
   if (keymoat_in_gate()) {
@@ -169,10 +191,12 @@ HOT uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label
   const bool is_nested = outer->tops.ordinary_top;
   label = is_nested ? keymoat_join_labels(outer->label, label) : label;
   struct stacks *stacks = change_stacks(outer, keymoat_stacks_of(outer, label));
-  if (keymoat_labels.lack_keys)
-    keymoat_hold_open();
+  const bool was_entered_slowly = stacks->was_entered_slowly;
+  stacks->was_entered_slowly = true;
+  keymoat_hold_open();
   const uint32_t exit = keymoat_switch_stacks(body, block, stacks);
   keymoat_let_close();
+  stacks->was_entered_slowly = was_entered_slowly;
   if (is_nested)
     keymoat_make_current(outer);
   return exit;

@@ -8,7 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BUFFER_IS_USERS = 0x1 }; // glibc's _IO_USER_BUF: `fclose` does not free the buffer.
+enum {
+  BUFFER_IS_USERS = 0x1,  // glibc's _IO_USER_BUF: `fclose` does not free the buffer.
+  BUFFERS_A_FILE = 0x2000 // _IO_IS_FILEBUF. Otherwise the buffer is the stream's whole content.
+};
+
+REPLACE(setvbuf, our_setvbuf);
+REPLACE(setbuffer, our_setbuffer);
+REPLACE(setbuf, our_setbuf); // NOLINT(bugprone-unsafe-functions): it is not called.
 
 int __keymoat_stream_is_protected(FILE *stream) {
   return keymoat_in_heap((stream ? stream : stdin)->_IO_buf_base);
@@ -34,16 +41,16 @@ static void protect_buffer(FILE *stream, char *buffer, size_t size) {
     free(old);
 }
 
-void __keymoat_protect_stream(FILE *stream) {
-  stream = stream ? stream : stdin;
+void keymoat_protect_stream_with(FILE *stream, keymoat_label label) {
   flockfile(stream);
-  if (!__keymoat_stream_is_protected(stream)) {
+  if (!__keymoat_stream_is_protected(stream) && stream->_flags & BUFFERS_A_FILE) {
     const int saved_errno = errno;
     const size_t size = stream->_IO_buf_base ? stream->_IO_buf_end - stream->_IO_buf_base : PAGE;
-    char *buffer = __keymoat_malloc(size);
+    char *buffer = keymoat_heap_allocate(size, LEAST_ALIGNMENT, label);
     if (buffer && stream->_IO_buf_base)
       protect_buffer(stream, buffer, size);
-    else if (!buffer || setvbuf(stream, buffer, isatty(fileno(stream)) ? _IOLBF : _IOFBF, size))
+    else if (!buffer ||
+             NEXT(setvbuf)(stream, buffer, isatty(fileno(stream)) ? _IOLBF : _IOFBF, size))
       keymoat_die("cannot protect a stream's buffer");
     // Where `fclose` could not free the buffer, it stays behind, still protected.
     stream->_flags =
@@ -53,6 +60,10 @@ void __keymoat_protect_stream(FILE *stream) {
   funlockfile(stream);
 }
 
+void __keymoat_protect_stream(FILE *stream) {
+  keymoat_protect_stream_with(stream ? stream : stdin, __keymoat_new_label);
+}
+
 void __keymoat_protect_new_stream(FILE *stream) {
   if (stream)
     __keymoat_protect_stream(stream);
@@ -60,6 +71,8 @@ void __keymoat_protect_new_stream(FILE *stream) {
 
 // Flushing gives what was read ahead back to the file. A pipe cannot take it, so there it stays.
 void __keymoat_release_stream(FILE *stream) {
+  if (!__keymoat_stream_is_protected(stream))
+    return;
   const int saved_errno = errno;
   flockfile(stream);
   char *old = stream->_IO_buf_base;
@@ -83,7 +96,8 @@ void __keymoat_release_stream(FILE *stream) {
 static uint32_t drain(void *block) {
   FILE *stream = block;
   flockfile(stream);
-  if (stream->_IO_write_ptr == stream->_IO_write_base || fflush(stream) == 0) {
+  if (stream->_flags & BUFFERS_A_FILE &&
+      (stream->_IO_write_ptr == stream->_IO_write_base || fflush(stream) == 0)) {
     char *unused = stream->_IO_read_end ? stream->_IO_read_end : stream->_IO_buf_base;
     if (unused && stream->_IO_buf_base <= unused && unused < stream->_IO_buf_end)
       explicit_bzero(unused, stream->_IO_buf_end - unused);
@@ -93,6 +107,59 @@ static uint32_t drain(void *block) {
 }
 
 void __keymoat_drain_stream(FILE *stream) {
-  stream = stream ? stream : stdout;
   __keymoat_enter(drain, stream, keymoat_label_at(stream->_IO_buf_base));
 }
+
+void __keymoat_drain_stdout(const void *unused) {
+  (void)unused;
+  __keymoat_drain_stream(stdout);
+}
+
+void __keymoat_drain_stderr(const void *unused) {
+  (void)unused;
+  __keymoat_drain_stream(stderr);
+}
+
+struct pushback {
+  int byte;
+  FILE *stream;
+};
+
+static uint32_t push_back(void *block) {
+  struct pushback *call = block;
+  call->byte = ungetc(call->byte, call->stream);
+  return 0;
+}
+
+// A byte that is not the one just read goes to a second buffer.
+int __keymoat_ungetc(int byte, FILE *stream) {
+  struct pushback call = {byte, stream};
+  if (__keymoat_stream_is_protected(stream))
+    keymoat_with_scratch(push_back, &call, 0, keymoat_label_at(stream->_IO_buf_base));
+  else
+    push_back(&call);
+  return call.byte;
+}
+
+// Closed code uses any stream, so none gets a buffer that lies beside a secret. C lets a stream use
+// another than the one that it is offered. One that is protected stays so.
+static int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size) {
+  const bool was_protected = __keymoat_stream_is_protected(stream);
+  const keymoat_label label = keymoat_label_at(stream->_IO_buf_base);
+  const bool is_replaced = mode != _IONBF && size && keymoat_pages_are_protected(buffer);
+  char *own = is_replaced ? malloc(size) : NULL;
+  const int failure = NEXT(setvbuf)(stream, is_replaced ? own : buffer, mode, size);
+  if (failure)
+    free(own);
+  else if (own)
+    stream->_flags &= ~BUFFER_IS_USERS;
+  if (was_protected)
+    keymoat_protect_stream_with(stream, label);
+  return failure;
+}
+
+static void our_setbuffer(FILE *stream, char *buffer, size_t size) {
+  (void)our_setvbuf(stream, buffer, buffer ? _IOFBF : _IONBF, size);
+}
+
+static void our_setbuf(FILE *stream, char *buffer) { our_setbuffer(stream, buffer, BUFSIZ); }

@@ -50,6 +50,24 @@ EXPORT_AS(malloc_usable_size, our_usable_size);
 
 bool keymoat_owns_free(void) { return dlsym(RTLD_DEFAULT, "free") == (void *)our_free; }
 
+size_t __keymoat_malloc_usable_size(void *block) {
+  return keymoat_in_heap(block) ? keymoat_heap_size(block) : malloc_usable_size(block);
+}
+
+// A program that defines `malloc` need not define `malloc_usable_size`.
+static bool knows_ordinary_sizes(void) {
+  static atomic_int known;
+  if (!known) {
+    void *measure = dlsym(RTLD_DEFAULT, "malloc_usable_size");
+    measure = measure == (void *)our_usable_size ? (void *)ORDINARY(malloc_usable_size) : measure;
+    Dl_info one, other;
+    const bool is_one_allocator = dladdr(dlsym(RTLD_DEFAULT, "malloc"), &one) &&
+                                  dladdr(measure, &other) && one.dli_fbase == other.dli_fbase;
+    known = is_one_allocator ? 1 : -1;
+  }
+  return known > 0;
+}
+
 HOT void __keymoat_free(void *block) {
   if (keymoat_in_heap(block))
     keymoat_heap_free(block);
@@ -103,12 +121,21 @@ void *__keymoat_realloc(void *block, size_t size) {
     return __keymoat_malloc(size);
   const keymoat_label label = label_after_resizing(block);
   const bool is_protected = keymoat_in_heap(block);
-  const size_t old_size = is_protected ? keymoat_heap_size(block) : malloc_usable_size(block);
+  const bool has_size = is_protected || knows_ordinary_sizes();
+  const size_t old_size = has_size ? __keymoat_malloc_usable_size(block) : size;
   if (is_protected && size <= old_size && size > old_size / 2 && label == keymoat_label_at(block))
     return block;
   void *moved = size ? keymoat_heap_allocate(size, LEAST_ALIGNMENT, label) : NULL;
   if (size && !moved)
     return NULL;
+  if (moved && !has_size) {
+    void *resized = realloc(block, size);
+    if (!resized) {
+      keymoat_heap_free(moved);
+      return NULL;
+    }
+    block = resized;
+  }
   if (moved)
     keymoat_copy(moved, block, size < old_size ? size : old_size);
   if (!is_protected)

@@ -54,8 +54,9 @@ static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *s
 void keymoat_open_range(struct range *range) {
   static struct arena arenas[RANGES][MOST_LABELS];
   range->arenas = arenas[range->number];
-  range->page_notes = mmap(NULL, range->size / PAGE * sizeof *range->page_notes, READ_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  range->page_notes =
+      keymoat_map_own(NULL, range->size / PAGE * sizeof *range->page_notes, READ_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (range->page_notes == MAP_FAILED)
     keymoat_die("cannot create the protected heap");
   keymoat_lock_pages();

@@ -58,7 +58,7 @@ INLINED void *keymoat_cached_block(const struct range *range, size_t size, keymo
 // A thread may come to a new CPU under a seccomp filter, which need not allow what `malloc` calls.
 static void add_cache(struct bin *_Atomic *place) {
   const size_t length = CLASSES * sizeof(struct bin);
-  struct bin *cache = mmap(NULL, length, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  struct bin *cache = keymoat_map_own(NULL, length, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   struct bin *none = NULL;
   if (cache == MAP_FAILED)
     return;

@@ -71,11 +71,7 @@ static keymoat_label named_label(uint64_t domains) {
     errno = E2BIG;
     keymoat_die("the process's domains meet in more than 63 different sets");
   }
-  const int key = new_key();
-  if (key < 0 && !keymoat_labels.lack_keys)
-    keymoat_say("there are too few protection keys for all domains; the rest use mprotect, ",
-                "which is slower and opens them to all threads at once", NULL);
-  return handle_of(add(domains, key));
+  return handle_of(add(domains, new_key()));
 }
 
 // Returns the number of the first. Libraries that were analysed together bring the same names.

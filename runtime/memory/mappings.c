@@ -1,4 +1,4 @@
-// `mmap` and `mprotect` for a program's own protected mappings.
+// `mmap`, `mremap` and `mprotect` for a program's own protected mappings.
 
 #include "runtime.h"
 
@@ -54,6 +54,14 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
     munmap(start, size);
   errno = ENOMEM;
   return MAP_FAILED;
+}
+
+void *__keymoat_mremap(void *start, size_t old_size, size_t size, int flags, ...) {
+  va_list more;
+  va_start(more, flags);
+  void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(more, void *) : NULL;
+  va_end(more);
+  return keymoat_move_pages(start, old_size, size, flags, target);
 }
 
 int __keymoat_mprotect(void *start, size_t size, int permissions) {

@@ -34,7 +34,6 @@ extern struct labels {
 } keymoat_labels;
 static_assert(sizeof(struct labels) == PAGE, "the labels fill their own page");
 static_assert(offsetof(struct labels, key_bits) == LABELS_KEY_BITS, "see layout.h");
-static_assert(offsetof(struct labels, lack_keys) == LABELS_LACK_KEYS, "see layout.h");
 
 static inline const struct label *keymoat_about(keymoat_label label) {
   return &keymoat_labels.all[number_of(label)];
@@ -70,6 +69,9 @@ char *keymoat_place_of_shadows(void);
 // For a stack with its locals and guards. Null if none is left.
 char *keymoat_take_place_for_stack(void);
 void keymoat_vacate_place(const char *mapping);
+// `mmap` for the runtime's own tables and reserves, which the program's `mlockall` leaves out.
+void *keymoat_map_own(void *place, size_t size, int permissions, int flags, int file, off_t offset);
+bool keymoat_is_own(const char *address);
 
 // pages.c
 
@@ -87,14 +89,27 @@ char *keymoat_new_pages(char *place, size_t size, keymoat_label label);
 bool keymoat_relabel_pages(void *start, size_t size, keymoat_label label);
 // Makes claimed pages accessible inside gates, and keeps them out of swap.
 bool keymoat_use_pages(void *start, size_t size, int permissions, keymoat_label label);
-void keymoat_keep_out_of_swap(void *start, size_t size);
+// The same for a stack, of which only the part that has been used is then mapped.
+bool keymoat_use_as_stack(void *bottom, size_t size, keymoat_label label);
+// `mremap` for protected pages.
+void *keymoat_move_pages(void *start, size_t old_size, size_t size, int flags, void *target);
+// Some protected pages may be missing in a child from now on.
+void keymoat_expect_gaps_in_children(void);
 // Makes guards open a gate for a domain's memory, and returns `start`, which may be null.
 void *keymoat_count_as_protected(void *start, size_t size);
 // The pages of a label that has no key are open while any thread holds it. This thread holds
-// `labels`; those of its present gate; or none.
+// `labels`.
 void keymoat_hold(label_set labels);
-void keymoat_hold_open(void);
-void keymoat_let_close(void);
+
+// locks.c
+
+void keymoat_keep_out_of_swap(void *start, size_t size);
+// After the kernel has dropped all of the process's locks.
+void keymoat_lock_again(void);
+bool keymoat_has_locked_everything(void);
+// Maps the whole of every stack, before the kernel may refuse to grow one.
+void keymoat_settle_stacks(void);
+bool keymoat_stacks_may_grow(void);
 
 // mappings.c
 

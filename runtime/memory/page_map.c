@@ -31,7 +31,7 @@ HOT KEYMOAT_QUESTION keymoat_label keymoat_join_quietly(keymoat_label label, key
 }
 
 static bool add_leaf(size_t number) {
-  void *leaf = mmap(NULL, LEAF_PAGES, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *leaf = keymoat_map_own(NULL, LEAF_PAGES, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (leaf != MAP_FAILED)
     keymoat_leaves[number] = leaf;
   return leaf != MAP_FAILED;

@@ -1,25 +1,22 @@
 // The protected pages; and mprotect, which opens those of a label with no key for all threads.
 
-#include "runtime.h"
+#include "spans.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
-
-struct span {
-  char *start, *end;
-  int permissions;
-  keymoat_label label;
-};
+#include <sys/syscall.h>
 
 // The kernel allows a process about this many mappings.
 enum { MOST_SPANS = 65536 };
 
-static struct span spans[MOST_SPANS] LARGE;
-static size_t span_count, holders[MOST_LABELS];
+struct span keymoat_spans[MOST_SPANS] LARGE;
+size_t keymoat_span_count;
+static size_t holders[MOST_LABELS];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t mask_before_lock;
 static bool lock_masks;
+static atomic_bool children_have_gaps;
 
 // No signal handler runs while the lock is held. A seccomp filter may forbid masking them, though,
 // and with protection keys a handler's gates do not need the lock.
@@ -42,48 +39,36 @@ void keymoat_unlock_pages(void) {
 // A mapping keeps its key when its permissions change.
 static int apply(struct span span) {
   const bool is_open = keymoat_about(span.label)->key >= 0 || holders[number_of(span.label)];
-  return mprotect(span.start, span.end - span.start, is_open ? span.permissions : PROT_NONE);
+  return mprotect(span.start, span.end - span.start,
+                  (is_open ? span.permissions : PROT_NONE) | (span.grows ? PROT_GROWSDOWN : 0));
 }
 
 static void apply_to(label_set labels) {
-  for (size_t i = 0; labels && i < span_count; i++)
-    if (includes(labels, spans[i].label) && keymoat_about(spans[i].label)->key < 0 &&
-        apply(spans[i]))
+  for (size_t i = 0; labels && i < keymoat_span_count; i++)
+    if (includes(labels, keymoat_spans[i].label) &&
+        keymoat_about(keymoat_spans[i].label)->key < 0 && apply(keymoat_spans[i]))
       keymoat_die("cannot open or close protected memory");
 }
 
-void keymoat_keep_out_of_swap(void *start, size_t size) {
-  static atomic_flag warned = ATOMIC_FLAG_INIT;
-  const bool is_locked = !keymoat_is_filtered && mlock2(start, size, MLOCK_ONFAULT) == 0;
-  if (!is_locked && !atomic_flag_test_and_set(&warned))
-    keymoat_say("cannot lock all protected memory, so secrets may be swapped out; ",
-                keymoat_is_filtered ? "a seccomp filter may forbid it"
-                                    : "raise the limit (ulimit -l)",
-                NULL);
-}
-
-static void keep_out_of_swap(struct span span) {
-  if (span.permissions != PROT_NONE)
-    keymoat_keep_out_of_swap(span.start, span.end - span.start);
-}
-
 static void cut_out(struct span gap) {
-  for (size_t i = span_count; i-- > 0;) {
-    const struct span old = spans[i];
+  for (size_t i = keymoat_span_count; i-- > 0;) {
+    const struct span old = keymoat_spans[i];
     if (old.end <= gap.start || gap.end <= old.start)
       continue;
-    spans[i] = spans[--span_count];
+    keymoat_spans[i] = keymoat_spans[--keymoat_span_count];
+    struct span before = old, after = old;
+    before.end = gap.start, after.start = gap.end;
     if (old.start < gap.start)
-      spans[span_count++] = (struct span){old.start, gap.start, old.permissions, old.label};
-    if (gap.end < old.end && span_count < MOST_SPANS)
-      spans[span_count++] = (struct span){gap.end, old.end, old.permissions, old.label};
+      keymoat_spans[keymoat_span_count++] = before;
+    if (gap.end < old.end && keymoat_span_count < MOST_SPANS)
+      keymoat_spans[keymoat_span_count++] = after;
   }
 }
 
 static void record(struct span new) {
   cut_out(new);
-  for (struct span *old = spans; old < spans + span_count; old++) {
-    if (old->permissions != new.permissions || old->label != new.label)
+  for (struct span *old = keymoat_spans; old < keymoat_spans + keymoat_span_count; old++) {
+    if (old->permissions != new.permissions || old->label != new.label || old->grows || new.grows)
       continue;
     if (old->end == new.start) {
       old->end = new.end;
@@ -94,7 +79,7 @@ static void record(struct span new) {
       return;
     }
   }
-  spans[span_count++] = new;
+  keymoat_spans[keymoat_span_count++] = new;
 }
 
 bool keymoat_claim_pages(void *start, size_t size, int key) {
@@ -103,7 +88,8 @@ bool keymoat_claim_pages(void *start, size_t size, int key) {
 }
 
 char *keymoat_map_and_claim(size_t size, int key) {
-  char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  char *start =
+      keymoat_map_own(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start != MAP_FAILED && !keymoat_claim_pages(start, size, key)) {
     munmap(start, size);
     return NULL;
@@ -124,29 +110,90 @@ char *keymoat_new_pages(char *place, size_t size, keymoat_label label) {
   return start == MAP_FAILED ? NULL : start;
 }
 
-bool keymoat_relabel_pages(void *start, size_t size, keymoat_label label) {
-  if (!label)
-    return true;
-  if (!keymoat_is_filtered)
-    return keymoat_claim_pages(start, size, keymoat_about(label)->key);
+static bool replace_pages(void *start, size_t size, keymoat_label label) {
   char *fresh = keymoat_new_pages(NULL, size, label);
   return fresh && mremap(fresh, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start;
 }
 
+bool keymoat_relabel_pages(void *start, size_t size, keymoat_label label) {
+  if (!label)
+    return true;
+  return keymoat_is_filtered ? replace_pages(start, size, label)
+                             : keymoat_claim_pages(start, size, keymoat_about(label)->key);
+}
+
+static struct span span_of(void *start, size_t size, int permissions, keymoat_label label) {
+  return (struct span){start, (char *)start + round_up(size, PAGE), permissions, label, false};
+}
+
+static bool use(struct span span) {
+  errno = ENOMEM;
+  if (keymoat_span_count + 2 >= MOST_SPANS || apply(span) ||
+      !keymoat_map_pages(span.start, span.end, span.label))
+    return false;
+  record(span);
+  keymoat_lock_span(span);
+  return true;
+}
+
+static void forget(struct span span) {
+  cut_out(span);
+  keymoat_forget_pages(span.start, span.end);
+}
+
 bool keymoat_use_pages(void *start, size_t size, int permissions, keymoat_label label) {
-  const struct span span = {start, (char *)start + round_up(size, PAGE), permissions, label};
   const int saved_errno = errno;
   keymoat_lock_pages();
-  errno = ENOMEM;
-  const bool done = span_count + 2 < MOST_SPANS && apply(span) == 0 &&
-                    keymoat_map_pages(span.start, span.end, label);
-  if (done) {
-    keep_out_of_swap(span);
-    record(span);
-    errno = saved_errno;
-  }
+  const bool done = use(span_of(start, size, permissions, label));
   keymoat_unlock_pages();
+  errno = done ? saved_errno : errno;
   return done;
+}
+
+bool keymoat_use_as_stack(void *bottom, size_t size, keymoat_label label) {
+  struct span stack = span_of(bottom, size, READ_WRITE, label);
+  const int saved_errno = errno;
+  keymoat_lock_pages();
+  const bool tries = keymoat_stacks_may_grow();
+  stack.grows = tries && keymoat_plant_stack(stack);
+  const bool done = (stack.grows || !tries || replace_pages(bottom, size, label)) && use(stack);
+  keymoat_unlock_pages();
+  errno = saved_errno;
+  return done;
+}
+
+static struct span span_at(const void *address) {
+  for (size_t i = 0; i < keymoat_span_count; i++)
+    if (lies_in(address, keymoat_spans[i].start, keymoat_spans[i].end - keymoat_spans[i].start))
+      return keymoat_spans[i];
+  return (struct span){0};
+}
+
+// The pages take their key along, and stay out of core files.
+void *keymoat_move_pages(void *start, size_t old_size, size_t size, int flags, void *target) {
+  int failure = errno;
+  keymoat_lock_pages();
+  const struct span around = span_at(start);
+  struct span old = span_of(start, old_size, around.permissions, around.label);
+  char *moved = mremap(start, old_size, size, flags, target);
+  if (moved == MAP_FAILED && errno == EAGAIN && !keymoat_is_filtered) { // Too large to be locked.
+    keymoat_system_call(SYS_munlock, (long)start, (long)old_size, 0, 0, 0, 0);
+    moved = mremap(start, old_size, size, flags, target);
+  }
+  failure = moved == MAP_FAILED ? errno : failure;
+  if (around.start && (moved == MAP_FAILED || flags & MREMAP_DONTUNMAP)) {
+    keymoat_lock_span(around);
+  } else if (around.start) {
+    old.start += moved == start ? round_up(size, PAGE) : 0;
+    if (old.start < old.end)
+      forget(old);
+  }
+  if (around.start && moved != MAP_FAILED &&
+      !use(span_of(moved, size, around.permissions, around.label)))
+    keymoat_die("cannot keep track of a protected mapping");
+  keymoat_unlock_pages();
+  errno = failure;
+  return moved;
 }
 
 void *keymoat_count_as_protected(void *start, size_t size) {
@@ -160,6 +207,8 @@ void *keymoat_count_as_protected(void *start, size_t size) {
 void keymoat_hold(label_set labels) {
   if (keymoat_thread.held == labels)
     return;
+  if (labels)
+    keymoat_check_one_thread();
   keymoat_lock_pages();
   label_set changed = 0;
   for (label_set rest = labels ^ keymoat_thread.held; rest; rest &= rest - 1) {
@@ -174,11 +223,18 @@ void keymoat_hold(label_set labels) {
   keymoat_unlock_pages();
 }
 
-void keymoat_hold_open(void) { keymoat_hold(keymoat_thread.stacks->opens); }
+void keymoat_expect_gaps_in_children(void) { children_have_gaps = true; }
 
-void keymoat_let_close(void) {
-  if (keymoat_thread.held)
-    keymoat_hold(0);
+// Cutting a span moves only those behind it.
+static void forget_gaps(void) {
+  for (size_t i = keymoat_span_count; i-- > 0;) {
+    const struct span span = keymoat_spans[i];
+    if (span.grows || keymoat_is_mapped(span.start, span.end))
+      continue;
+    for (char *page = span.start; page < span.end; page += PAGE)
+      if (!keymoat_is_mapped(page, page + PAGE))
+        forget(span_of(page, PAGE, PROT_NONE, 0));
+  }
 }
 
 // A child has one thread, and none of its parent's memory locks.
@@ -186,9 +242,10 @@ static void in_child(void) {
   const int saved_errno = errno;
   for (unsigned number = 0; number < MOST_LABELS; number++)
     holders[number] = keymoat_thread.held >> number & 1;
+  if (children_have_gaps)
+    forget_gaps();
   apply_to(UINT64_MAX);
-  for (size_t i = 0; i < span_count; i++)
-    keep_out_of_swap(spans[i]);
+  keymoat_lock_spans();
   errno = saved_errno;
   keymoat_unlock_pages();
 }
@@ -200,13 +257,10 @@ void keymoat_start_pages(void) {
 }
 
 int __keymoat_munmap(void *start, size_t size) {
-  const struct span span = {start, (char *)start + round_up(size, PAGE), PROT_NONE, 0};
   keymoat_lock_pages();
   const int result = munmap(start, size);
-  if (result == 0) {
-    cut_out(span);
-    keymoat_forget_pages(span.start, span.end);
-  }
+  if (result == 0)
+    forget(span_of(start, size, PROT_NONE, 0));
   keymoat_unlock_pages();
   return result;
 }

@@ -2,11 +2,17 @@
 // Then the bounds of protected memory tell most ordinary pointers at once, also those of a thread's
 // stack and its blocks. A place is only a wish; all is right, but slower, if it is not granted.
 //
-//   heap | records | shadows | stack | stack | ...
+//   heap | records | shadows | stack | stack | ... | the runtime's own tables
 
 #include "runtime.h"
 
+#include <sys/syscall.h>
+
 enum { MOST_STACKS = 1 << 13 };
+static const size_t room_for_tables = (size_t)64 << 30;
+
+// See large_last.ld.
+extern __attribute__((visibility("hidden"))) char keymoat_large_start[], keymoat_large_end[];
 
 static char *district;
 static size_t stack_room;
@@ -35,4 +41,34 @@ char *keymoat_take_place_for_stack(void) {
 void keymoat_vacate_place(const char *mapping) {
   if (lies_in(mapping, first_stack(), MOST_STACKS * stack_room))
     is_taken[(size_t)(mapping - first_stack()) / stack_room] = false;
+}
+
+static char *first_table(void) { return first_stack() + MOST_STACKS * stack_room; }
+
+static char *take_place_for_table(size_t size) {
+  static atomic_size_t taken;
+  return district ? first_table() + atomic_fetch_add(&taken, round_up(size, PAGE)) % room_for_tables
+                  : NULL;
+}
+
+// After `mlockall(MCL_FUTURE)` a new mapping is locked, and so must fit the limit. One that has
+// been unlocked stays so as it grows. jemalloc calls this too.
+__attribute__((used)) void *keymoat_map_own(void *place, size_t size, int permissions, int flags,
+                                            int file, off_t offset) {
+  place = place ? place : take_place_for_table(size);
+  if (keymoat_is_filtered || flags & MAP_FIXED)
+    return mmap(place, size, permissions, flags, file, offset);
+  void *first = mmap(place, PAGE, permissions, flags, file, offset);
+  if (first == MAP_FAILED)
+    return first;
+  keymoat_system_call(SYS_munlock, (long)first, PAGE, 0, 0, 0, 0);
+  void *whole = size > PAGE ? mremap(first, PAGE, size, MREMAP_MAYMOVE) : first;
+  if (whole == MAP_FAILED)
+    munmap(first, PAGE);
+  return whole;
+}
+
+bool keymoat_is_own(const char *address) {
+  return (district && lies_in(address, first_table(), 2 * room_for_tables)) ||
+         (keymoat_large_start <= address && address + PAGE <= keymoat_large_end);
 }

@@ -29,8 +29,8 @@ static bool prepare(char *extent, size_t size, keymoat_label label) {
 static void reserve(void) {
   __keymoat_start();
   for (size_t size = MOST_RECORDS; size >= least_records; size /= 4) {
-    char *range = mmap(keymoat_place_of_records(), size, PROT_NONE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *range = keymoat_map_own(keymoat_place_of_records(), size, PROT_NONE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     char *guard =
         range == MAP_FAILED ? NULL : keymoat_new_pages(keymoat_place_of_shadows(), PAGE + size, 0);
     if (guard) {

@@ -21,6 +21,8 @@ static void prepare_for_filter(void) {
     keymoat_prepare_heap(SPARE_HEAP, label_with(number));
     keymoat_prepare_mappings(SPARE_MAPPINGS, label_with(number));
   }
+  keymoat_prepare_scratch();
+  keymoat_settle_stacks();
   keymoat_is_filtered = true;
 }
 
@@ -54,5 +56,8 @@ static long our_syscall(long number, ...) {
   va_end(more);
   if (adds_filter(number, a))
     prepare_for_filter();
+  long result = 0;
+  if (keymoat_take_precaution(number, a, &result))
+    return result;
   return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

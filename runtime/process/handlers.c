@@ -38,12 +38,49 @@ static bool needs_entry(int number, const struct sigaction *action) {
   return action->sa_handler == SIG_DFL ? keymoat_dumps_core(number) : action->sa_handler != SIG_IGN;
 }
 
+struct kernel_action {
+  void (*handler)(int, siginfo_t *, void *);
+  unsigned long flags;
+  void (*restorer)(void);
+  uint64_t mask;
+};
+
+// glibc asks for the alternate stack in every process, for the sake of those that have small
+// stacks. Those ask for it themselves too, and the others are spared its cost.
+static bool wrap_hidden(int number) {
+  struct kernel_action now = {0};
+  keymoat_system_call(SYS_rt_sigaction, number, 0, (long)&now, sizeof now.mask, 0, 0);
+  if ((uintptr_t)now.handler <= (uintptr_t)SIG_IGN)
+    return false;
+  if (now.handler != keymoat_signal_entry)
+    keymoat_actions[number] =
+        (struct sigaction){.sa_sigaction = now.handler, .sa_flags = (int)now.flags};
+  const unsigned long flags =
+      (now.flags & ~SA_ONSTACK) | (keymoat_alternate_signals & signal_bit(number) ? SA_ONSTACK : 0);
+  const struct kernel_action ours = {keymoat_signal_entry, flags, now.restorer, UINT64_MAX};
+  return keymoat_system_call(SYS_rt_sigaction, number, (long)&ours, 0, sizeof ours.mask, 0, 0) == 0;
+}
+
+static void expect_on_alternate_stack(int number) {
+  const uint64_t faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) |
+                          signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGSYS) |
+                          signal_bit(SIGABRT);
+  if (faults & signal_bit(number))
+    return;
+  keymoat_enters_slowly = true;
+  if (!atomic_fetch_or(&keymoat_alternate_signals, signal_bit(number) | signal_bit(SIGNAL_SET_ID)))
+    wrap_hidden(SIGNAL_SET_ID);
+}
+
 static int install(int number, const struct sigaction *action) {
   if (!needs_entry(number, action))
     return __sigaction(number, action, NULL);
-  // The kernel would save a gate's registers on the alternate stack. Only an overflow needs that.
-  unsigned flags =
-      (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO | (number == SIGSEGV ? SA_ONSTACK : 0);
+  const bool has_handler = action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+  const bool wants_alternate = has_handler && action->sa_flags & SA_ONSTACK;
+  if (wants_alternate)
+    expect_on_alternate_stack(number);
+  unsigned flags = (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO |
+                   (wants_alternate || number == SIGSEGV ? SA_ONSTACK : 0);
   flags &= keymoat_dumps_core(number) ? ~SA_RESETHAND : ~0U;
   struct sigaction ours = {.sa_sigaction = keymoat_signal_entry, .sa_flags = (int)flags};
   memset(&ours.sa_mask, UINT8_MAX, sizeof ours.sa_mask);
@@ -87,26 +124,7 @@ static sighandler_t our_sysv_signal(int number, sighandler_t handler) {
   return set_handler(number, handler, SA_RESETHAND | SA_NODEFER);
 }
 
-struct kernel_action {
-  void (*handler)(int, siginfo_t *, void *);
-  unsigned long flags;
-  void (*restorer)(void);
-  uint64_t mask;
-};
-
-static bool wrap_hidden(int number) {
-  struct kernel_action now = {0};
-  keymoat_system_call(SYS_rt_sigaction, number, 0, (long)&now, sizeof now.mask, 0, 0);
-  if (now.handler == keymoat_signal_entry || (uintptr_t)now.handler <= (uintptr_t)SIG_IGN)
-    return now.handler == keymoat_signal_entry;
-  keymoat_actions[number] =
-      (struct sigaction){.sa_sigaction = now.handler, .sa_flags = (int)now.flags};
-  const struct kernel_action ours = {keymoat_signal_entry, now.flags & ~SA_ONSTACK, now.restorer,
-                                     UINT64_MAX};
-  return keymoat_system_call(SYS_rt_sigaction, number, (long)&ours, 0, sizeof ours.mask, 0, 0) == 0;
-}
-
-// glibc installs each of them once, when it first needs it.
+// glibc installs each of its own handlers once, when it first needs it.
 void keymoat_wrap_glibc_handlers(void) {
   static atomic_bool has_cancel, has_set_id;
   if (keymoat_settings.has_started && !has_cancel && wrap_hidden(SIGNAL_CANCEL))

@@ -1,5 +1,6 @@
 // The runtime reserves far more addresses than it uses. A process that then limits its own address
-// space would be over the limit at once, so the reserves shrink first.
+// space would be over the limit at once, so the reserves shrink first. And a stack must not need to
+// grow past a limit.
 
 #include "runtime.h"
 
@@ -11,9 +12,15 @@ enum { LEAST_LOCALS = 1 << 20 };
 
 static _Atomic(rlim_t) known_limit;
 
-void keymoat_start_limits(void) {
+static rlim_t limit_on(__rlimit_resource_t resource) {
   struct rlimit limit;
-  known_limit = getrlimit(RLIMIT_AS, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+  return getrlimit(resource, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
+void keymoat_start_limits(void) {
+  known_limit = limit_on(RLIMIT_AS);
+  if (known_limit != RLIM_INFINITY || limit_on(RLIMIT_STACK) < keymoat_settings.stack_size)
+    keymoat_settle_stacks();
 }
 
 size_t keymoat_room_for_locals(void) {
@@ -27,8 +34,12 @@ REPLACE(prlimit, our_prlimit);
 REPLACE(prlimit64, our_prlimit64);
 
 static void fit_in(pid_t process, __rlimit_resource_t resource, rlim_t limit) {
-  if (resource != RLIMIT_AS || limit == RLIM_INFINITY || !keymoat_settings.has_started ||
-      (process && process != getpid()))
+  if (limit == RLIM_INFINITY || !keymoat_settings.has_started || (process && process != getpid()))
+    return;
+  if (resource == RLIMIT_AS || (resource == RLIMIT_STACK && limit < keymoat_settings.stack_size) ||
+      (resource == RLIMIT_MEMLOCK && keymoat_stacks_may_grow() && limit < limit_on(resource)))
+    keymoat_settle_stacks();
+  if (resource != RLIMIT_AS)
     return;
   known_limit = limit;
   keymoat_trim_locals(keymoat_room_for_locals());

@@ -45,6 +45,35 @@ struct replacement {
 
 void *keymoat_next(struct replacement *replacement);
 void keymoat_start_replacements(void);
+// Sends libc's own calls of each function to what `find` gives for its name, unless that is null.
+void keymoat_redirect_libc(void *(*find)(const char *name));
+
+// one_thread.c
+
+// False, after a line that says why, if the process must keep to one thread.
+bool keymoat_may_add_thread(void);
+// False, after such a line, if run-time domains would be open to other threads.
+bool keymoat_admit_domains(void);
+// Ends the process if a thread has got past the runtime. It comes before `mprotect` opens anything.
+void keymoat_check_one_thread(void);
+
+// alternate_stacks.c
+
+// What a gate has changed, so that no signal puts its registers on an alternate stack.
+struct shelter {
+  stack_t displaced; // The thread's own alternate stack, or all zeros.
+  uint64_t blocked;
+};
+
+// The signals that may arrive there at any time.
+extern _Atomic(uint64_t) keymoat_alternate_signals;
+struct stacks;
+void keymoat_take_shelter(struct stacks *stacks);
+void keymoat_leave_shelter(void);
+// The alternate stack that the program knows of.
+stack_t keymoat_alternate_stack(const ucontext_t *context);
+void keymoat_add_signal_stack(void);
+void keymoat_remove_signal_stack(void);
 
 // filters.c: true once the process has asked for a seccomp filter.
 extern atomic_bool keymoat_is_filtered;
@@ -66,6 +95,8 @@ uint64_t keymoat_set_mask(uint64_t mask);
 static inline uint64_t signal_bit(int number) { return (uint64_t)1 << (number - 1); }
 
 // signals.c
+
+enum { ROOM_FOR_A_SIGNAL = 32 << 10 };
 
 struct signal {
   int number;
@@ -114,6 +145,7 @@ bool keymoat_retry_system_call(const struct signal *signal);
 // domains/: what threads and signals do for run-time domains.
 
 bool keymoat_has_domains(void);
+void keymoat_lock_domains_again(void);
 void keymoat_join_domains(void);
 void keymoat_leave_domains(void);
 // Puts this thread's rights to domains in PKRU, or in the copy that the interrupted code gets back.

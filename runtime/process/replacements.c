@@ -34,6 +34,11 @@ static void *replacement_of(const char *name) {
   return NULL;
 }
 
+struct redirection {
+  void *(*find)(const char *name);
+  bool is_within_libc;
+};
+
 struct unit {
   uintptr_t base, sealed_start, sealed_end;
   uintptr_t dynamic[DT_NUM];
@@ -46,16 +51,17 @@ static const void *table(const struct unit *unit, int tag) {
   return (const void *)(unit->dynamic[tag] + (unit->dynamic[tag] < unit->base ? unit->base : 0));
 }
 
-static void redirect(const struct unit *unit, int tag, int size_tag) {
+static void redirect(const struct redirection *wish, const struct unit *unit, int tag,
+                     int size_tag) {
   const Elf64_Rela *entries = table(unit, tag);
   const Elf64_Sym *symbols = table(unit, DT_SYMTAB);
   const char *names = table(unit, DT_STRTAB);
   for (size_t i = 0; i < unit->dynamic[size_tag] / sizeof *entries; i++) {
     const unsigned type = ELF64_R_TYPE(entries[i].r_info);
     const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(entries[i].r_info)];
-    const bool is_import =
-        (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) && symbol->st_shndx == SHN_UNDEF;
-    void *ours = is_import ? replacement_of(names + symbol->st_name) : NULL;
+    const bool is_import = (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+                           (symbol->st_shndx == SHN_UNDEF || wish->is_within_libc);
+    void *ours = is_import ? wish->find(names + symbol->st_name) : NULL;
     if (!ours)
       continue;
     const uintptr_t slot = unit->base + entries[i].r_offset;
@@ -69,8 +75,11 @@ static void redirect(const struct unit *unit, int tag, int size_tag) {
   }
 }
 
-static int visit(struct dl_phdr_info *object, size_t size, void *unused) {
-  (void)size, (void)unused;
+static int visit(struct dl_phdr_info *object, size_t size, void *block) {
+  (void)size;
+  const struct redirection *wish = block;
+  if (wish->is_within_libc && strcmp(basename(object->dlpi_name), LIBC_SO) != 0)
+    return 0;
   struct unit unit = {.base = object->dlpi_addr};
   for (int i = 0; i < object->dlpi_phnum; i++) {
     const Elf64_Phdr *segment = &object->dlpi_phdr[i];
@@ -82,8 +91,8 @@ static int visit(struct dl_phdr_info *object, size_t size, void *unused) {
         if (entry->d_tag < DT_NUM)
           unit.dynamic[entry->d_tag] = entry->d_un.d_val;
   }
-  redirect(&unit, DT_JMPREL, DT_PLTRELSZ);
-  redirect(&unit, DT_RELA, DT_RELASZ);
+  redirect(wish, &unit, DT_JMPREL, DT_PLTRELSZ);
+  redirect(wish, &unit, DT_RELA, DT_RELASZ);
   return 0;
 }
 
@@ -98,5 +107,9 @@ void keymoat_start_replacements(void) {
   }
   keymoat_settings.comes_first = comes_first;
   if (!comes_first)
-    dl_iterate_phdr(visit, NULL);
+    dl_iterate_phdr(visit, &(struct redirection){replacement_of, false});
+}
+
+void keymoat_redirect_libc(void *(*find)(const char *name)) {
+  dl_iterate_phdr(visit, &(struct redirection){find, true});
 }

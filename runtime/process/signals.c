@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { GENERAL_PROTECTION_FAULT = 13, RED_ZONE = 128, ROOM_FOR_A_SIGNAL = 32 << 10 };
+enum { GENERAL_PROTECTION_FAULT = 13, RED_ZONE = 128 };
 
 static uint64_t kernel_mask(const sigset_t *set) { return set->__val[0]; }
 
@@ -30,19 +30,21 @@ static uint32_t call_handler(void *block) {
   // Under mprotect, the signal may have come between opening the pages and switching stacks.
   const label_set held = keymoat_thread.held;
   keymoat_let_close();
+  keymoat_thread.running_handlers++;
   keymoat_set_mask(kernel_mask(&signal->context->uc_sigmask) | kernel_mask(&action.sa_mask) | own);
   action.sa_sigaction(signal->number, signal->details, signal->context);
   keymoat_set_mask(UINT64_MAX);
+  keymoat_thread.running_handlers--;
   keymoat_hold(held);
   return 0;
 }
 
-// The kernel was not asked for the alternate stack, so the handler is moved there.
+// A signal that interrupts a gate is not on the alternate stack, so its handler is moved there.
 static void deliver(struct signal *signal) {
   const stack_t *alternate = &signal->context->uc_stack;
   const bool wants_it =
       keymoat_actions[signal->number].sa_flags & SA_ONSTACK && signal->number != SIGNAL_SET_ID;
-  if (wants_it && alternate->ss_size && alternate->ss_sp != keymoat_thread.signal_stack &&
+  if (wants_it && alternate->ss_size && alternate->ss_sp != keymoat_thread.signal_stack.ss_sp &&
       !lies_in(__builtin_frame_address(0), alternate->ss_sp, alternate->ss_size))
     keymoat_call_on_stack(call_handler, signal, (char *)alternate->ss_sp + alternate->ss_size);
   else
@@ -67,7 +69,7 @@ static void deliver_from_gate(const struct signal *signal) {
   memset(&blank, 0, sizeof blank);
   blank.number = signal->number;
   blank.details = *signal->details;
-  blank.context.uc_stack = signal->context->uc_stack;
+  blank.context.uc_stack = keymoat_alternate_stack(signal->context);
   blank.context.uc_sigmask.__val[0] = kernel_mask(&signal->context->uc_sigmask);
   blank.context.uc_mcontext.gregs[REG_RIP] = signal->context->uc_mcontext.gregs[REG_RIP];
   keymoat_run_closed(deliver_blank, &blank, sizeof blank);
@@ -105,7 +107,9 @@ static void handle(struct signal *signal) {
 
 struct stray_frame {
   struct signal signal;
+  bool needs_handling;
   struct keymoat_stacks tops;
+  struct shelter shelter;
 };
 
 // Moves a frame from the alternate stack to the protected one, where its registers belong.
@@ -121,27 +125,44 @@ static uint32_t adopt(void *block) {
                          (siginfo_t *)(copy + ((char *)stray.signal.details - start)),
                          (ucontext_t *)copy};
   moved.context->uc_mcontext.fpregs = (fpregset_t)(copy + (vectors - start));
-  handle(&moved);
+  if (moved.number == SIGNAL_SET_ID)
+    keymoat_yield_to_crash();
+  if (stray.needs_handling && !keymoat_answer_domain_signal(&moved))
+    handle(&moved);
   __keymoat_restore_stacks(&stray.tops);
+  keymoat_thread.shelter = stray.shelter;
   keymoat_return_from_signal(moved.context);
+}
+
+static void move_to_protected_stack(const struct signal *signal, bool needs_handling,
+                                    const struct shelter *shelter) {
+  struct stacks *stacks = keymoat_thread.stacks;
+  char *top = pointer_in(signal->context, REG_RSP) - RED_ZONE;
+  struct stray_frame stray = {*signal, needs_handling, stacks->tops, *shelter};
+  stacks->tops.protected_top = top - (uintptr_t)top % STACK_ALIGNMENT;
+  __keymoat_enter(adopt, &stray, 0);
 }
 
 // Linux 6.1 cannot start such a handler at all, and reports that as a fault with no address.
 static bool is_unwrapped_handler(const struct signal *signal) {
   return keymoat_is_blocked(signal) ||
-         (signal->details->si_code == SI_KERNEL &&
+         (signal->number == SIGSEGV && signal->details->si_code == SI_KERNEL &&
           signal->context->uc_mcontext.gregs[REG_TRAPNO] != GENERAL_PROTECTION_FAULT);
 }
 
-static void on_fault_in_gate(struct signal *signal) {
-  struct stacks *stacks = keymoat_thread.stacks;
-  char *top = pointer_in(signal->context, REG_RSP) - RED_ZONE;
-  if (top < stacks->bottom + ROOM_FOR_A_SIGNAL ||
-      lies_in(signal->details->si_addr, stacks->bottom - STACK_GUARD, STACK_GUARD)) {
+// `signal` has interrupted a gate, and is on the alternate stack.
+static void on_stray_frame(struct signal *signal, const struct shelter *shelter) {
+  const struct stacks *stacks = keymoat_thread.stacks;
+  const char *fault =
+      signal->number == SIGSEGV && signal->details->si_code > 0 ? signal->details->si_addr : NULL;
+  if (pointer_in(signal->context, REG_RSP) - RED_ZONE < stacks->bottom + ROOM_FOR_A_SIGNAL ||
+      lies_in(fault, stacks->bottom - STACK_GUARD, STACK_GUARD)) {
     keymoat_say("the protected stack overflowed; raise KEYMOAT_STACK_KIB", NULL);
     keymoat_crash(signal, true);
-  } else if (keymoat_is_blocked(signal) &&
-             !includes(stacks->opens, keymoat_label_at(signal->details->si_addr))) {
+  } else if (keymoat_on_protected_stack(fault) && signal->details->si_code == SEGV_MAPERR) {
+    keymoat_settle_stacks(); // The kernel has refused to grow this one.
+    move_to_protected_stack(signal, false, shelter);
+  } else if (keymoat_is_blocked(signal) && !includes(stacks->opens, keymoat_label_at(fault))) {
     keymoat_report_blocked(signal);
     keymoat_crash(signal, true);
   } else if (is_unwrapped_handler(signal)) {
@@ -151,9 +172,7 @@ static void on_fault_in_gate(struct signal *signal) {
                 NULL);
     keymoat_crash(signal, true);
   } else {
-    struct stray_frame stray = {*signal, stacks->tops};
-    stacks->tops.protected_top = top - (uintptr_t)top % STACK_ALIGNMENT;
-    __keymoat_enter(adopt, &stray, 0);
+    move_to_protected_stack(signal, true, shelter);
   }
 }
 
@@ -163,14 +182,18 @@ void keymoat_on_signal(int number, siginfo_t *details, void *context) {
   const bool interrupted_gate =
       stacks->size && lies_in(pointer_in(context, REG_RSP), stacks->bottom - STACK_GUARD,
                               stacks->size + STACK_GUARD);
+  const bool is_stray = interrupted_gate && !keymoat_in_gate();
   const int saved_errno = errno;
-  if (number == SIGNAL_SET_ID)
+  // The kernel puts the mask and the alternate stack back afterwards, whatever gates have done.
+  const struct shelter shelter = keymoat_thread.shelter;
+  keymoat_thread.shelter.blocked = 0;
+  if (number == SIGNAL_SET_ID && !is_stray)
     keymoat_yield_to_crash();
-  if (keymoat_answer_domain_signal(&signal) || keymoat_step(&signal) ||
+  if ((!is_stray && keymoat_answer_domain_signal(&signal)) || keymoat_step(&signal) ||
       keymoat_retry_system_call(&signal)) {
     errno = saved_errno;
-  } else if (interrupted_gate && !keymoat_in_gate()) {
-    on_fault_in_gate(&signal);
+  } else if (is_stray) {
+    on_stray_frame(&signal, &shelter);
   } else if (keymoat_is_blocked(&signal)) {
     keymoat_report_blocked(&signal);
     keymoat_crash(&signal, interrupted_gate);
@@ -180,4 +203,5 @@ void keymoat_on_signal(int number, siginfo_t *details, void *context) {
   if (keymoat_thread.stacks != stacks && keymoat_thread.stacks->base == stacks->base)
     keymoat_make_current(stacks); // The handler has changed the label.
   keymoat_thread.stacks = stacks;
+  keymoat_thread.shelter = shelter;
 }

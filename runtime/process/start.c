@@ -15,8 +15,8 @@ static const size_t least_heap = (size_t)16 << 20;
 
 struct settings keymoat_settings;
 
-static _Noreturn void refuse(const char *variable, const char *cause) {
-  keymoat_say(variable, cause, NULL);
+static _Noreturn void refuse(const char *subject, const char *cause) {
+  keymoat_say(subject, cause, NULL);
   _exit(EXIT_FAILURE);
 }
 
@@ -27,7 +27,8 @@ static void choose_backend(void) {
   const bool counts = forced && strcmp(wanted, "count") == 0;
   if (counts)
     keymoat_start_counting();
-  if (counts || (forced && strcmp(wanted, "mprotect") == 0))
+  keymoat_settings.chose_mprotect = counts || (forced && strcmp(wanted, "mprotect") == 0);
+  if (keymoat_settings.chose_mprotect)
     return;
   if (forced && strcmp(wanted, "pkey") != 0)
     refuse("KEYMOAT_BACKEND", " must be pkey, mprotect or count");
@@ -37,9 +38,6 @@ static void choose_backend(void) {
     keymoat_settings.key_bits = 3U << 2 * keymoat_settings.key;
   else if (forced)
     refuse("KEYMOAT_BACKEND", " is pkey, but no memory protection key is available");
-  else
-    keymoat_say("no memory protection key is available; falling back to mprotect, ",
-                "which is slower and opens secrets to all threads at once", NULL);
 }
 
 static size_t choose_stack_size(void) {
@@ -110,4 +108,9 @@ void __keymoat_protect_globals(void *start, size_t size, keymoat_label label) {
       !keymoat_use_pages(start, size, PROT_NONE, label) ||
       !keymoat_use_pages((char *)start + PAGE, size - PAGE - PAGE, READ_WRITE, label))
     keymoat_die("cannot protect the secret globals");
+}
+
+void __keymoat_check_set(const char *start, const char *stop, const char *section) {
+  if (start != stop)
+    refuse(section, ": this section has a secret, so keymoat-cc must compile all of its members");
 }

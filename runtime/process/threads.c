@@ -7,10 +7,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/single_threaded.h>
 #include <threads.h>
-
-enum { SIGNAL_STACK_SIZE = 256 << 10 };
 
 static struct stacks no_stacks = {.label = UINT64_MAX}; // No gate's short way serves it.
 _Thread_local struct thread keymoat_thread = {.stacks = &no_stacks};
@@ -24,28 +22,6 @@ struct thread_variable {
   struct thread_variable *next;
   void **slot;
 };
-
-// When the protected stack overflows, the kernel needs another one to start our handler on. Without
-// that it would write a core file at once, with the gate's registers in it.
-static void add_signal_stack(void) {
-  stack_t old;
-  if (keymoat_is_filtered || sigaltstack(NULL, &old) || !(old.ss_flags & SS_DISABLE))
-    return;
-  char *start = mmap(NULL, SIGNAL_STACK_SIZE, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-  if (start == MAP_FAILED || mprotect(start, PAGE, PROT_NONE) ||
-      sigaltstack(&(stack_t){start, 0, SIGNAL_STACK_SIZE}, NULL))
-    keymoat_die("cannot make a stack for signals");
-  keymoat_thread.signal_stack = start;
-}
-
-static void remove_signal_stack(void) {
-  stack_t now;
-  char *ours = keymoat_thread.signal_stack;
-  if (ours && !keymoat_is_filtered && sigaltstack(NULL, &now) == 0 &&
-      (now.ss_sp != ours || sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0))
-    munmap(ours, SIGNAL_STACK_SIZE);
-}
 
 static _Atomic(pthread_t) *claim_entry(void) {
   for (size_t i = 0; i < MOST_THREADS; i++) {
@@ -71,10 +47,11 @@ void keymoat_attach_thread(void) {
   if (!keymoat_thread.entry) { // A signal handler may have got here first.
     keymoat_thread.entry = claim_entry();
     keymoat_wrap_glibc_handlers();
-    add_signal_stack();
+    keymoat_add_signal_stack();
     pthread_setspecific(at_thread_exit, &keymoat_thread);
   }
-  keymoat_set_mask(mask);
+  // A fault kills a thread that blocks it, before the runtime can grow a stack or blank a register.
+  keymoat_set_mask(mask & ~signal_bit(SIGSEGV));
   keymoat_yield_to_crash();
   errno = saved_errno;
 }
@@ -89,7 +66,8 @@ static void detach_thread(void *unused) {
     keymoat_heap_free(*each->slot);
     *each->slot = NULL;
   }
-  remove_signal_stack();
+  keymoat_leave_shelter();
+  keymoat_remove_signal_stack();
   keymoat_unmap_stacks(&keymoat_thread.own);
   *keymoat_thread.entry = 0;
   keymoat_thread = (struct thread){.stacks = &no_stacks};
@@ -177,6 +155,10 @@ static uint32_t create_closed(void *block) {
 }
 
 static int create(pthread_t *place, struct creation new) {
+  if (!keymoat_may_add_thread()) {
+    *place = pthread_self(); // A program that joins it anyway gets an error, and no crash.
+    return new.c11_function ? thrd_error : EPERM;
+  }
   new.place = keymoat_pages_are_protected(place) ? NULL : place;
   keymoat_run_closed(create_closed, &new, sizeof new);
   if (!new.place)
@@ -215,7 +197,7 @@ static void prepare_cancellation(void) {
 
 static int our_pthread_cancel(pthread_t thread) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  if (keymoat_settings.has_started)
+  if (keymoat_settings.has_started && !__libc_single_threaded)
     pthread_once(&once, prepare_cancellation);
   const int result = NEXT(pthread_cancel)(thread);
   keymoat_wrap_glibc_handlers();

@@ -5,6 +5,8 @@ int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE];
 #pragma tainter cryptotag(key)
   const uintptr_t address = strtoul(argv[1], NULL, 16);
-  ((void (*)(void))address)(); // expect: unresolved call
-  return *(uint8_t *)address;  // expect: unresolved load, no gate, no crypto
+  ((void (*)(void))address)();        // expect: unresolved call
+  memcpy(key, (void *)address, argc); // expect: unresolved call
+  memcpy(key, argv[0], argc);         // expect: no unresolved
+  return *(uint8_t *)address;         // expect: unresolved load, no gate, no crypto
 }

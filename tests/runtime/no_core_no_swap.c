@@ -7,21 +7,6 @@
 
 static uint8_t global[KEY_SIZE];
 
-static void check_flags(uintptr_t address) {
-  FILE *maps = fopen("/proc/self/smaps", "r");
-  char line[512];
-  uintptr_t start = 0, end = 0, first = 0, last = 0;
-  while (fgets(line, sizeof line, maps)) {
-    if (sscanf(line, "%lx-%lx", &first, &last) == 2)
-      start = first, end = last;
-    if (start <= address && address < end && strncmp(line, "VmFlags:", 8) == 0) {
-      CHECK(strstr(line, " dd") && strstr(line, " lo"));
-      return;
-    }
-  }
-  CHECK(0);
-}
-
 static uintptr_t on_gate_stack(const uint8_t *key) { // expect: gate function
   uint8_t copy[KEY_SIZE];
   for (int i = 0; i < KEY_SIZE; i++)
@@ -38,5 +23,5 @@ int main(void) {
   if (fork())
     CHECK(wait(&status) > 0 && status == 0);
   for (int i = 0; i < 4; i++)
-    check_flags(places[i]);
+    CHECK(has_flag((void *)places[i], "dd") && has_flag((void *)places[i], "lo"));
 }

@@ -91,13 +91,14 @@ def key_copies(one, checkpoint):
     return {address + page.find(p) for address, page in pages for p in pieces if p in page}
 
 
-def leaked(runs):
-    return {
-        (checkpoint, hex(address))
-        for checkpoint in range(len(runs[0].checkpoints))
-        for address in key_dependent(runs[:6], checkpoint) & key_dependent(runs[6:], checkpoint)
-        | key_copies(runs[0], checkpoint)
-    }
+def leaked(runs, *, copies_only=False):
+    found = set()
+    for at in range(len(runs[0].checkpoints)):
+        addresses = key_copies(runs[0], at)
+        if not copies_only:
+            addresses |= key_dependent(runs[:6], at) & key_dependent(runs[6:], at)
+        found |= {(at, hex(address)) for address in addresses}
+    return found
 
 
 def assert_protected(plain, hardened):

@@ -38,6 +38,22 @@ static inline uint8_t *new_key(void) {
   return key;
 }
 
+// Whether the mapping there has this flag in /proc/self/smaps: "lo" is locked, and "dd" not dumped.
+static inline int has_flag(const void *pointer, const char *flag) {
+  const uintptr_t address = (uintptr_t)forge(pointer);
+  FILE *maps = fopen("/proc/self/smaps", "r");
+  char line[512];
+  uintptr_t start = 0, end = 0, first = 0, last = 0;
+  int has_it = 0;
+  while (start <= address && fgets(line, sizeof line, maps))
+    if (sscanf(line, "%lx-%lx", &first, &last) == 2)
+      start = first, end = last;
+    else if (address < end && strncmp(line, "VmFlags:", 8) == 0)
+      has_it = strstr(line + 8, flag) != NULL;
+  fclose(maps);
+  return has_it;
+}
+
 static inline long kib_in(const char *path, const char *field) {
   char text[8192] = {0};
   const int file = open(path, O_RDONLY);

@@ -2,6 +2,8 @@
 // thread can read. The kernel honours protection keys, so a page that `write` refuses is out of a
 // bug's reach too. This is a plain shared library, so keymoat never sees it.
 //
+// With $PROBE_CHANGES_ONLY, it leaves out the pages that are as they were at the checkpoint before.
+//
 // A record is a page's address and then the page. Address 0, alone, ends a checkpoint.
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -15,13 +17,34 @@
 enum { PAGE = 4096, STACK_SIZE = 1 << 16 };
 
 // The dead frames below the caller are evidence, so the probe has a stack of its own.
-__attribute__((used, aligned(64))) static char stack[STACK_SIZE], vector_registers[1 << 14];
+__attribute__((used, aligned(PAGE))) static char stack[STACK_SIZE], vector_registers[1 << 14];
 __attribute__((used)) static uint64_t general_registers[16];
 static char maps[1 << 20];
 static int dump = -1, filter[2];
 
+// The hashes depend on the key, so these pages are never dumped.
+static _Alignas(PAGE) struct {
+  const char *page;
+  uint64_t hash;
+} earlier[1 << 14];
+static int keeps_changes_only;
+
+static int is_as_before(const char *page) {
+  uint64_t hash = 0;
+  for (int i = 0; i < PAGE; i += sizeof hash) {
+    hash = (hash ^ *(const uint64_t *)(page + i)) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 29;
+  }
+  const size_t at = (uintptr_t)page / PAGE % (sizeof earlier / sizeof *earlier);
+  const int is_same = earlier[at].page == page && earlier[at].hash == hash;
+  earlier[at].page = page, earlier[at].hash = hash;
+  return is_same || (size_t)(page - (char *)earlier) < sizeof earlier ||
+         (size_t)(page - stack) < sizeof stack;
+}
+
 __attribute__((constructor)) static void open_dump(void) {
   const char *path = getenv("PROBE_DUMP");
+  keeps_changes_only = getenv("PROBE_CHANGES_ONLY") != NULL;
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // Huge pages would make dumps huge.
   if (path && pipe2(filter, O_CLOEXEC) == 0)
     dump = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -39,6 +62,8 @@ static void dump_mapping(char *start, const char *end) {
       continue;
     if (write(filter[1], start, 1) != 1 || read(filter[0], &byte, 1) != 1)
       return;
+    if (keeps_changes_only && is_as_before(start))
+      continue;
     put((const void *)&start, sizeof start);
     put(start, PAGE);
   }

@@ -138,16 +138,29 @@ def analyze(
 @click.option(
     "--grant", multiple=True, metavar="LIBRARY", help="Let a binary-only library touch secrets."
 )
+@click.option(
+    "--allow-threads-without-keys",
+    "allow_threads",
+    is_flag=True,
+    help="Let it run threads on the mprotect fallback, where each can read secrets.",
+)
 @_analysis_options
 @answers
-def harden(name: str, audit: bool, grant: tuple[str, ...], **options: Unpack[_Options]) -> Answer:
+def harden(
+    name: str, audit: bool, grant: tuple[str, ...], allow_threads: bool, **options: Unpack[_Options]
+) -> Answer:
     """Build a recipe's TARGET plain and hardened, and check it.
 
     \b
       keymoat harden ccrypt
       keymoat harden mine.toml --source ~/src/mine
     """
-    request = replace(_request(options), audit=audit, grants=[*map(library_name, grant)])
+    request = replace(
+        _request(options),
+        audit=audit,
+        grants=[*map(library_name, grant)],
+        allow_threads_without_keys=allow_threads,
+    )
     target = _target(name, options)
     with locked(target.work):
         target.harden(request)

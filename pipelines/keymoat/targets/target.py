@@ -33,7 +33,7 @@ _RUNTIME_SYMBOL = b"__keymoat_"
 
 
 def _compiler_digest(*native: Path) -> str:
-    drivers = ("cc.py", "jobs.py", "link.py")
+    drivers = ("assembly.py", "binding.py", "cc.py", "jobs.py", "link.py")
     return digest(*(Path(link.__file__).with_name(name) for name in drivers), *native)
 
 
@@ -129,7 +129,9 @@ class Target:
             self._shell(recipe.build)
             self._install("plain")
 
-        tools = _compiler_digest(layout.PRAGMA_PLUGIN, layout.PREPARE, layout.SUBSTITUTE_PLUGIN)
+        tools = _compiler_digest(
+            layout.PRAGMA_PLUGIN, layout.PREPARE, layout.BIND, layout.SUBSTITUTE_PLUGIN
+        )
         key = digest(
             origin, tools, str(self.work), recipe.prefix, *recipe.build, *recipe.install, *used_keys
         )

@@ -1,0 +1,29 @@
+// What stands in for the functions of libc that would leave a copy of a secret behind, or follow a
+// pointer to protected memory later.
+#pragma once
+
+#include "base.h"
+
+#pragma GCC visibility push(hidden)
+
+// scratch.c
+
+// What becomes of the blocks that libc allocates on this thread.
+struct scratch {
+  enum scratch_mode { SCRATCH_ORDINARY, SCRATCH_WIPED, SCRATCH_PROTECTED } mode;
+  struct scratch_block *to_wipe;
+};
+
+void keymoat_prepare_scratch(void);
+// Runs `body` in a gate that opens `opened`. What libc allocates meanwhile has the label `home`.
+void keymoat_with_scratch(keymoat_body *body, void *block, keymoat_label opened,
+                          keymoat_label home);
+
+// streams.c
+
+void keymoat_protect_stream_with(FILE *stream, keymoat_label label);
+
+// precautions.c: true if it has stood in for the system call `number`.
+bool keymoat_take_precaution(long number, const long *arguments, long *result);
+
+#pragma GCC visibility pop
