@@ -9,6 +9,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 _PARTS = [
+    "CHANGELOG.md",
     "README.md",
     "build/jemalloc/COPYING",
     "build/lib/keymoat",
