@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from keymoat import layout
+from keymoat.engine import ANALYSES, stock_files
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 
@@ -70,3 +72,18 @@ def test_the_subset_means_what_it_does_in_souffle(tmp_path):
     ]
     if shutil.which("souffle"):
         assert_engines_agree(tmp_path / "results", tmp_path, [rules])
+
+
+def stages_of(files, folder):
+    folder.mkdir()
+    run(layout.TRANSLATE, folder, *files)
+    return {path.read_text() for path in folder.glob("stock/stage*.rs")}
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_an_edit_leaves_most_stages_as_they_were_compiled(analysis, tmp_path):
+    edit = tmp_path / "edit.dl"
+    edit.write_text('pointer(value) :- value_width(value, "a symbol that no other rule names").')
+    before = stages_of(stock_files(analysis), tmp_path / "before")
+    after = stages_of([*stock_files(analysis), edit], tmp_path / "after")
+    assert 0 < len(after - before) < len(after) / 3

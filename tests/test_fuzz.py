@@ -15,6 +15,7 @@ from keymoat import layout
 from keymoat.checks.allow_list import read_allow_list
 from keymoat.checks.secrets import read_secrets
 from keymoat.errors import KeymoatError, run_tool
+from keymoat.files import scratch
 from keymoat.results import complete_results
 from keymoat.review.diff import compare
 from keymoat.review.explain import explain
@@ -55,7 +56,8 @@ def read_or_refused(path, content, *, named=True):
 
 
 def translate(path):
-    run_tool([layout.TRANSLATE, path.parent, *layout.SCHEMA.glob("*.dl"), "--", path])
+    with scratch(path.parent) as folder:
+        run_tool([layout.TRANSLATE, folder, *layout.SCHEMA.glob("*.dl"), "--", path])
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,16 @@
 """Runs the Datalog program, on the embedded engine or on Soufflé."""
 
-import os
 import re
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import layout
+from . import compiling, layout
 from .budget import Budget
 from .documents import read_typed_text
 from .errors import KeymoatError, exit_status, fail, run_tool
-from .files import digest, locked, scratch
-from .terminal import say
+from .files import scratch
 
 MOST_RULE_BYTES = 16 << 20
 
@@ -33,48 +31,17 @@ def stock_files(analysis: str) -> list[Path]:
     return _core_files(analysis) + _stock_rules()
 
 
-def _name_of(program: Path) -> str:
-    """Facts are no part of an engine, so they never cause a build."""
-    crate = layout.ENGINE_CRATE
-    return digest(
-        program, crate / "Cargo.lock", crate / "Cargo.toml", *sorted(crate.glob("src/*.rs"))
-    )
-
-
-def _compile(program: Path, *, optimised: bool) -> Path:
-    name, cache = _name_of(program), layout.cache()
-    engine = cache / "engines" / name
-    if found := next(filter(Path.exists, [layout.STOCK_ENGINES / name, engine]), None):
-        return found
-    if not shutil.which("cargo"):
-        advice = "install Rust (`keymoat doctor` says how), state facts only, or use Soufflé"
-        raise fail(f"these rules must be compiled, and there is no 'cargo' on PATH\n  {advice}")
-    with locked(engine.parent):
-        if not engine.exists():
-            what = "the analysis, which takes a few minutes" if optimised else "your rules"
-            say(f"keymoat: compiling {what}")
-            source = shutil.copy(program, engine.with_name("program.rs"))
-            build = ["cargo", "rustc", "--quiet", "--locked", "--release", "--features=solve"]
-            build += ["--bin=solve", f"--target-dir={cache / 'cargo'}"]
-            build += [] if optimised else ["--", "-Copt-level=0"]
-            run_tool(build, layout.ENGINE_CRATE, {**os.environ, "KEYMOAT_PROGRAM": str(source)})
-            draft = engine.with_suffix(".part")
-            shutil.copy(cache / "cargo" / "release" / "solve", draft)
-            draft.rename(engine)
-    return engine
-
-
 def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:
     """What to compile and run, in order. The last is the core, which no rules file changes."""
     run_tool([layout.TRANSLATE, temporary, *core, "--", *more])
-    return [*filter(Path.exists, [temporary / "extension.rs"]), temporary / "stock.rs"]
+    return [*filter(Path.exists, [temporary / "extension"]), temporary / "stock"]
 
 
 def has_stock_engine(analysis: str) -> bool:
     with scratch() as temporary:
-        names = map(_name_of, _translate(_core_files(analysis), _stock_rules(), temporary))
-        folders = layout.STOCK_ENGINES, layout.cache() / "engines"
-        return all(any((folder / name).exists() for folder in folders) for name in names)
+        return all(
+            map(compiling.find, _translate(_core_files(analysis), _stock_rules(), temporary))
+        )
 
 
 def _run_souffle(
@@ -110,7 +77,7 @@ class Engine:
         self._files = core + more
         self._temporary = temporary
         sources = _translate(core, more, temporary) if name == "embedded" else []
-        self.programs = [_compile(each, optimised=each == sources[-1]) for each in sources]
+        self.programs = [compiling.compiled(each, is_stock=each == sources[-1]) for each in sources]
 
     def run(self, facts: Path, derived: Path, budget: Budget) -> None:
         budget.run([[each, self._temporary / "tables", facts, derived] for each in self.programs])

@@ -1,42 +1,13 @@
 //! Relations on disk: Soufflé's tab-separated files, and the tables that `translate` lifts out of
 //! a program so that changing them needs no compilation.
 
+use crate::store::Table;
 use crate::values::{Compound, NIL, Type, pack, print, symbol, text, unpack};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, process};
 
 type Words = Vec<i32>;
-
-/// A tuple of values, as ascent holds it.
-pub trait Row: Ord {
-    fn from_words(words: &[i32]) -> Self;
-    fn words(&self) -> impl Iterator<Item = i32>;
-}
-
-macro_rules! rows {
-    ($($field:ident)*) => {
-        impl Row for ($(rows!(@word $field),)*) {
-            #[allow(clippy::unused_unit)]
-            fn from_words(words: &[i32]) -> Self {
-                let &[$($field),*] = words else { fail("error: a table does not fit".into()) };
-                ($($field,)*)
-            }
-
-            fn words(&self) -> impl Iterator<Item = i32> {
-                let &($($field,)*) = self;
-                [$($field),*].into_iter()
-            }
-        }
-        rows!(@narrower $($field)*);
-    };
-    (@word $field:ident) => { i32 };
-    (@narrower) => {};
-    (@narrower $first:ident $($rest:ident)*) => { rows!($($rest)*); };
-}
-
-// Rust derives nothing for wider tuples, so ascent cannot hold them either.
-rows!(a b c d e f g h i j k l);
 
 pub struct Files {
     tables: FxHashMap<String, Vec<Words>>,
@@ -45,7 +16,7 @@ pub struct Files {
     results: PathBuf,
 }
 
-fn fail(message: String) -> ! {
+pub(crate) fn fail(message: String) -> ! {
     eprintln!("{message}");
     process::exit(1)
 }
@@ -125,9 +96,11 @@ impl Files {
     }
 
     /// The rows that a relation starts with. Only an input relation has `columns`.
-    pub fn load<R: Row>(&mut self, relation: &str, columns: Option<&[Type]>) -> Vec<R> {
-        let table = self.tables.remove(relation).unwrap_or_default();
-        let mut rows: Vec<R> = table.iter().map(|words| R::from_words(words)).collect();
+    pub(crate) fn load(&mut self, relation: &str, columns: Option<&[Type]>) -> Table {
+        let mut table = Table::default();
+        for words in self.tables.remove(relation).unwrap_or_default() {
+            table.push(words);
+        }
         if let Some(columns) = columns {
             let (path, mut words) = (self.facts.join(format!("{relation}.facts")), Words::new());
             for (index, line) in read(&path).lines().enumerate() {
@@ -135,20 +108,18 @@ impl Files {
                     let place = format!("{}:{}", path.display(), index + 1);
                     fail(format!("{place}: error: this row does not fit '{relation}'"))
                 }
-                rows.push(R::from_words(&words));
+                table.push(words.iter().copied());
             }
         }
-        rows.sort_unstable();
-        rows.dedup();
-        rows
+        table
     }
 
-    pub fn save(&self, name: &str, columns: &[Type], compounds: &[Compound], rows: &[impl Row]) {
+    pub(crate) fn save(&self, name: &str, columns: &[Type], compounds: &[Compound], table: &Table) {
         let mut content = String::new();
-        for row in rows {
-            for (index, (value, of)) in row.words().zip(columns).enumerate() {
+        for row in table.rows() {
+            for (index, (value, of)) in row.iter().zip(columns).enumerate() {
                 content += if index == 0 { "" } else { "\t" };
-                print(&mut content, value, *of, compounds);
+                print(&mut content, *value, *of, compounds);
             }
             content += if columns.is_empty() { "()\n" } else { "\n" };
         }
@@ -156,11 +127,11 @@ impl Files {
     }
 
     /// Adds rows to the tables, for the program that runs next.
-    pub fn hand_on(&self, name: &str, columns: &[Type], compounds: &[Compound], rows: &[impl Row]) {
+    pub(crate) fn hand_on(&self, name: &str, columns: &[Type], all: &[Compound], table: &Table) {
         let mut content = read(&self.tables_path);
-        for row in rows {
+        for row in table.rows() {
             content += name;
-            content.extend(row.words().zip(columns).map(|(v, of)| write_term(v, *of, compounds)));
+            content.extend(row.iter().zip(columns).map(|(word, of)| write_term(*word, *of, all)));
             content += "\n";
         }
         write(&self.tables_path, &content);

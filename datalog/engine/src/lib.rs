@@ -5,4 +5,5 @@ pub mod files;
 pub mod index;
 #[cfg(feature = "solve")]
 pub mod pages;
+pub mod store;
 pub mod values;

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use std::cell::RefCell;
 use std::fmt::Write;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 /// The most words that a record has. A branch of an algebraic type spends one on its number.
 pub const RECORD_WORDS: usize = 5;
@@ -20,6 +21,25 @@ pub fn symbol(text: &str) -> i32 {
     SYMBOLS.with_borrow_mut(|symbols| {
         symbols.get_index_of(text).unwrap_or_else(|| symbols.insert_full(text.into()).0) as i32
     })
+}
+
+/// A symbol that a stage's rules name. Its number depends on what the earlier stages have seen.
+#[derive(Default)]
+pub struct Named(AtomicI32);
+
+impl Named {
+    pub const fn new() -> Self {
+        Self(AtomicI32::new(0))
+    }
+
+    pub fn intern(&self, text: &str) {
+        self.0.store(symbol(text), Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> i32 {
+        self.0.load(Relaxed)
+    }
 }
 
 pub fn text(symbol: i32) -> String {

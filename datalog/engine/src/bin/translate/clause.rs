@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use keymoat_engine::values::RECORD_WORDS;
 use std::collections::HashMap;
 
-/// `symbols` collects the symbols that rules name; the program interns them first, in that order.
+/// `symbols` collects the symbols that rules name; the stage has them in `NAMED`, in that order.
 pub fn translate(rule: &Rule, types: &Types, symbols: &mut IndexSet<String>) -> Result<String> {
     let place = &rule.head.place;
     let (head, bound) = (types.arguments(&rule.head)?, HashMap::new());
@@ -108,7 +108,9 @@ impl Clause<'_> {
             Term::Wildcard => return self.place.error("'_' stands where a value is needed"),
             Term::Nil => "(NIL)".into(),
             Term::Number(number) => format!("({number}i32)"),
-            Term::Symbol(text) => format!("{}i32", self.symbols.insert_full(text.clone()).0),
+            Term::Symbol(text) => {
+                format!("NAMED[{}].get()", self.symbols.insert_full(text.clone()).0)
+            }
             Term::Record(_) | Term::Branch(..) => {
                 format!("pack(&[{}])", self.values(&self.types.words(term, of, self.place)?)?)
             }

@@ -4,7 +4,7 @@ use crate::syntax::{Atom, Literal, Program, Result, Rule};
 use std::collections::{HashMap, HashSet};
 
 /// A rule's atoms, each with whether its relation must be complete before the rule runs.
-fn atoms(rule: &Rule) -> impl Iterator<Item = (&Atom, bool)> {
+pub fn atoms(rule: &Rule) -> impl Iterator<Item = (&Atom, bool)> {
     rule.body.iter().filter_map(|literal| match literal {
         Literal::Atom(atom) => Some((atom, false)),
         Literal::Negation(atom) | Literal::Aggregate { atom, .. } => Some((atom, true)),

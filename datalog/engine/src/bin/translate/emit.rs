@@ -1,9 +1,12 @@
-//! The two products of a translation: Rust source for the rules, and tables for the ground facts.
+//! The products of a translation: Rust source for each stage and for the program that runs them, and
+//! tables for the ground facts.
 
 use crate::clause;
-use crate::syntax::{Place, Program, Result, Term};
+use crate::dependencies::atoms;
+use crate::syntax::{Place, Program, Result, Rule, Term};
 use crate::types::{Compound, Type, Types};
 use indexmap::IndexSet;
+use std::collections::BTreeMap;
 
 pub fn tables(program: &Program, types: &Types) -> Result<String> {
     let mut lines = String::new();
@@ -49,57 +52,95 @@ fn compound(compound: &Compound) -> String {
     }
 }
 
-/// The program adds the relations in `handed_on` to its tables, for the program that runs next.
-pub fn rust(program: &Program, types: &Types, handed_on: &[String]) -> Result<String> {
+/// The relations that `rules` name, with their widths.
+fn relations_in<'a>(rules: &[&'a Rule], types: &Types) -> Result<BTreeMap<&'a str, usize>> {
+    let named = rules.iter().flat_map(|rule| atoms(rule).map(|(atom, _)| atom).chain([&rule.head]));
+    named.map(|atom| Ok((atom.relation.as_str(), types.arguments(atom)?.len()))).collect()
+}
+
+/// A crate that has nothing of the other stages in it.
+pub fn stage(rules: &[&Rule], types: &Types) -> Result<String> {
+    let (mut declarations, mut loads, mut saves) = (String::new(), String::new(), String::new());
+    for (name, width) in relations_in(rules, types)? {
+        declarations += &format!("relation r_{name}({});\n", tuple(width, |_| "i32".into()));
+        loads += &format!("program.r_{name} = store.rows({name:?});\n");
+        if rules.iter().any(|rule| rule.head.relation == name) {
+            saves += &format!("store.replace({name:?}, &program.r_{name});\n");
+        }
+    }
+    let (mut symbols, mut clauses) = (IndexSet::new(), String::new());
+    for rule in rules {
+        clauses += &(clause::translate(rule, types, &mut symbols)? + "\n");
+    }
+    let (count, symbols): (usize, Vec<String>) = (symbols.len(), symbols.into_iter().collect());
+    Ok(format!(
+        "use ascent::aggregators::{{count, max, min, sum}};
+use keymoat_engine::{{store::Store, values::*}};
+static NAMED: [Named; {count}] = [const {{ Named::new() }}; {count}];
+ascent::ascent! {{
+#![ds(keymoat_engine::index)]
+struct Program;
+{declarations}{clauses}}}
+pub fn run(store: &mut Store) {{
+let symbols: &[&str] = &{symbols:?};
+for (named, text) in NAMED.iter().zip(symbols) {{ named.intern(text); }}
+let mut program = Program::default();
+{loads}program.run();
+{saves}}}
+"
+    ))
+}
+
+/// Runs the crates `stage0`, `stage1` and so on. It adds the relations in `handed_on` to its tables,
+/// for the program that runs next.
+pub fn main(
+    program: &Program,
+    stages: &[Vec<&Rule>],
+    types: &Types,
+    handed_on: &[String],
+) -> Result<String> {
     for (name, place) in &program.inputs {
         if types.relation(name, place)?.iter().any(|of| matches!(of, Type::Compound(_))) {
             return place.error("an input relation holds only numbers and symbols");
         }
     }
-    let (mut declarations, mut loads, mut saves) = (String::new(), String::new(), String::new());
+    let mut relations = String::new();
     for (name, _, place) in &program.relations {
         let columns = types.relation(name, place)?;
         let is_input = program.inputs.iter().any(|(input, _)| input == name);
-        let file = if is_input { format!("Some(&{columns:?})") } else { "None".into() };
-        declarations +=
-            &format!("relation r_{name}({});\n", tuple(columns.len(), |_| "i32".into()));
-        loads += &format!("program.r_{name} = files.load({name:?}, {file});\n");
+        relations += &format!(
+            "Relation {{ name: {name:?}, columns: &{columns:?}, is_input: {is_input} }},\n"
+        );
     }
-    let outputs = program.outputs.iter().map(|(name, place)| ("save", name, place));
-    let tables = program.relations.iter().filter(|(name, ..)| handed_on.contains(name));
-    for (how, name, place) in outputs.chain(tables.map(|(name, _, place)| ("hand_on", name, place)))
-    {
-        let columns = types.relation(name, place)?;
-        saves += &format!("files.{how}({name:?}, &{columns:?}, compounds, &program.r_{name});\n");
+    let mut last_use = BTreeMap::new();
+    for (number, rules) in stages.iter().enumerate() {
+        last_use.extend(relations_in(rules, types)?.into_keys().map(|name| (name, number)));
     }
-    let mut symbols = IndexSet::new();
-    let mut rules = String::new();
-    for rule in &program.rules {
-        rules += &(clause::translate(rule, types, &mut symbols)? + "\n");
+    let mut ending = String::new();
+    for (name, place) in &program.outputs {
+        types.relation(name, place)?;
+        last_use.remove(name.as_str());
+        ending += &format!("store.save({name:?});\n");
+    }
+    for name in handed_on {
+        last_use.remove(name.as_str());
+        ending += &format!("store.hand_on({name:?});\n");
+    }
+    let mut steps = String::new();
+    for number in 0..stages.len() {
+        steps += &format!("stage{number}::run(&mut store);\n");
+        for (name, _) in last_use.iter().filter(|(_, last)| **last == number) {
+            steps += &format!("store.forget({name:?});\n");
+        }
     }
     let compounds: String = types.compounds.iter().map(compound).collect();
-    let symbols: Vec<String> = symbols.into_iter().collect();
     Ok(format!(
-        "#[allow(warnings, clippy::all)]
-mod translated {{
-use ascent::aggregators::{{count, max, min, sum}};
-use keymoat_engine::{{files::Files, values::{{*, Compound::*, Type::*}}}};
-ascent::ascent! {{
-#![ds(keymoat_engine::index)]
-struct Program;
-{declarations}{rules}}}
-pub fn main() {{
+        "use keymoat_engine::{{store::*, values::{{Compound::*, Type::*}}}};
+fn main() {{
 keymoat_engine::pages::fault_in_ahead();
-let symbols: &[&str] = &{symbols:?};
-for text in symbols {{ symbol(text); }}
-let compounds: &[keymoat_engine::values::Compound] = &[{compounds}];
-let mut files = Files::from_arguments();
-let mut program = Program::default();
-{loads}program.run();
-{saves}std::mem::forget(program);
+let mut store = Store::new(&[{relations}], &[{compounds}]);
+{steps}{ending}std::mem::forget(store);
 }}
-}}
-use translated::main;
 "
     ))
 }

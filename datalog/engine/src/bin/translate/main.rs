@@ -1,13 +1,15 @@
 //! `translate FOLDER STOCK.dl... [-- USER.dl...]` turns Soufflé files into ascent programs, and
 //! tables of their ground facts. docs/rules.md lists the subset that it accepts.
 //!
-//! It writes `stock.rs` and `tables`. If the user's files have rules, it also writes
-//! `extension.rs`: a program that runs first, and adds what those rules derive to the tables.
+//! It writes `tables`, and the folder `stock`: a `main.rs`, and the stages that it runs, from
+//! `stage0.rs` on. If the user's files have rules, it also writes the folder `extension`: a program
+//! that runs first, and adds what those rules derive to the tables.
 
 mod clause;
 mod dependencies;
 mod emit;
 mod parse;
+mod stages;
 mod syntax;
 mod types;
 
@@ -27,22 +29,32 @@ fn add_files(program: &mut Program, paths: &[PathBuf]) -> Result<()> {
     })
 }
 
+fn write(path: &Path, text: String) -> Result<()> {
+    fs::write(path, text).map_err(|why| failed(path, why))
+}
+
+fn write_program(folder: &Path, program: &Program, types: &Types, gives: &[String]) -> Result<()> {
+    fs::create_dir(folder).map_err(|why| failed(folder, why))?;
+    let stages = stages::stages(program);
+    for (number, rules) in stages.iter().enumerate() {
+        write(&folder.join(format!("stage{number}.rs")), emit::stage(rules, types)?)?;
+    }
+    write(&folder.join("main.rs"), emit::main(program, &stages, types, gives)?)
+}
+
 fn translate(arguments: &[PathBuf]) -> Result<()> {
     let [folder, sources @ ..] = arguments else {
         return Err("usage: translate FOLDER STOCK.dl... [-- USER.dl...]".into());
     };
-    let write = |name: &str, text: String| {
-        fs::write(folder.join(name), text).map_err(|why| failed(&folder.join(name), why))
-    };
     let mut groups = sources.splitn(2, |path| path.as_os_str() == "--");
     let mut program = Program::default();
     add_files(&mut program, groups.next().unwrap_or_default())?;
-    write("stock.rs", emit::rust(&program, &Types::of(&program)?, &[])?)?;
+    write_program(&folder.join("stock"), &program, &Types::of(&program)?, &[])?;
 
     let (stock_rules, stock_outputs) = (program.rules.len(), program.outputs.len());
     add_files(&mut program, groups.next().unwrap_or_default())?;
     let types = Types::of(&program)?;
-    write("tables", emit::tables(&program, &types)?)?;
+    write(&folder.join("tables"), emit::tables(&program, &types)?)?;
     dependencies::check_strata(&program)?;
 
     program.outputs.drain(..stock_outputs);
@@ -54,7 +66,7 @@ fn translate(arguments: &[PathBuf]) -> Result<()> {
         return Ok(());
     }
     dependencies::keep_only_what_feeds(&mut program, &derived);
-    write("extension.rs", emit::rust(&program, &types, &derived)?)
+    write_program(&folder.join("extension"), &program, &types, &derived)
 }
 
 fn main() -> ExitCode {

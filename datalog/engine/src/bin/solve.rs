@@ -1,3 +1,0 @@
-//! The embedded engine: one translated program, compiled.
-
-include!(env!("KEYMOAT_PROGRAM"));
