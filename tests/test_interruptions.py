@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from keymoat.budget import Budget
 from support.generator import generate
 from support.tools import KEYMOAT, KEYMOAT_CC, SUPPORT, refusal, relation, run
 
@@ -109,3 +110,8 @@ def test_an_analysis_past_its_budget(flag, cause, tmp_path):
     assert cause in said
     assert f"raise {flag.partition('=')[0]}" in said
     assert json.loads((tmp_path / "out/summary.json").read_text()) == before
+
+
+def test_waiting_costs_nothing_of_the_budget(tmp_path):
+    Budget(seconds=1).run([["sh", "-c", "sleep 1.5; echo done >state"]])
+    assert (tmp_path / "state").read_text() == "done\n"

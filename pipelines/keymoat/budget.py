@@ -1,13 +1,16 @@
-"""The time and memory that an analysis may take. Past either it gives no result at all."""
+"""The time and memory that an analysis may take. Past either it gives no result at all.
+
+The time is the processor's, so that a busy machine cannot fail a build.
+"""
 
 import os
 import resource
 import signal
 import subprocess
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .errors import KeymoatError, describe_end, fail
@@ -22,43 +25,56 @@ _ADVICE = """
   rule of yours that never ends; or raise --{0} (for keymoat-cc, --keymoat-{0})"""
 
 
+def _lower(limit: int, soft: int, hard: int) -> None:
+    ceiling = resource.getrlimit(limit)[1]
+    if ceiling != resource.RLIM_INFINITY:
+        soft, hard = min(soft, ceiling), min(hard, ceiling)
+    resource.setrlimit(limit, (soft, hard))
+
+
+def _seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _message_of(process: "subprocess.Popen[bytes]") -> bytes:
+    with suppress(subprocess.TimeoutExpired):
+        return process.communicate(timeout=_PATIENCE)[1]
+    say("keymoat: the analysis is taking long; docs/modular.md has a faster one")
+    return process.communicate()[1]
+
+
 @dataclass(frozen=True)
 class Budget:
     seconds: int = 3600
     mebibytes: int = _MEMORY * 3 // 4 >> 20
 
-    def _limit_memory(self) -> None:
-        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        most = self.mebibytes << 20
-        most = most if hard == resource.RLIM_INFINITY else min(most, hard)
-        resource.setrlimit(resource.RLIMIT_DATA, (most, most))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-    def _wait(self, process: "subprocess.Popen[bytes]", deadline: float) -> bytes:
-        with suppress(subprocess.TimeoutExpired):
-            return process.communicate(timeout=min(_PATIENCE, deadline - time.monotonic()))[1]
-        if time.monotonic() < deadline:
-            say("keymoat: the analysis is taking long; docs/modular.md has a faster one")
-        try:
-            return process.communicate(timeout=deadline - time.monotonic())[1]
-        except subprocess.TimeoutExpired:
-            cause = f"the analysis was stopped after {self.seconds} s"
-            raise fail(cause + _ADVICE.format("time-limit")) from None
+    def _apply(self, spent: float) -> None:
+        left = max(1, self.seconds - int(spent))
+        # SIGXCPU comes first, since SIGKILL is taken for a lack of memory.
+        _lower(resource.RLIMIT_CPU, left, left + 1)
+        signal.signal(signal.SIGXCPU, signal.SIG_DFL)
+        _lower(resource.RLIMIT_DATA, self.mebibytes << 20, self.mebibytes << 20)
+        _lower(resource.RLIMIT_CORE, 0, 0)
 
     def run(self, commands: Sequence[Sequence[str | Path]], cwd: Path | None = None) -> None:
-        deadline = time.monotonic() + self.seconds
+        start = _seconds_of_children()
         for command in commands:
+            apply = partial(self._apply, _seconds_of_children() - start)
             with subprocess.Popen(
                 command,
                 cwd=cwd,
                 stderr=subprocess.PIPE,
-                preexec_fn=self._limit_memory,  # noqa: PLW1509 (keymoat has no threads)
+                preexec_fn=apply,  # noqa: PLW1509 (no other thread is running)
             ) as process:
                 try:
-                    message = self._wait(process, deadline).decode(errors="replace").rstrip()
+                    message = _message_of(process).decode(errors="replace").rstrip()
                 finally:
                     process.kill()
             status = process.returncode
+            if status == -signal.SIGXCPU:
+                cause = f"the analysis was stopped after {self.seconds} s of processor time"
+                raise fail(cause + _ADVICE.format("time-limit"))
             if status == -signal.SIGKILL or (status < 0 and "alloc" in message):
                 cause = f"the analysis ran out of memory, of which it may have {self.mebibytes} MiB"
                 raise fail(cause + _ADVICE.format("memory-limit"))

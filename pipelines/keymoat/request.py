@@ -22,7 +22,7 @@ FLAGS = {
     "allow-threads-without-keys": "Run threads on the mprotect fallback.",
     "audit": "Make an audit build, which protects nothing.",
     "grant=LIBRARY": "Let a binary-only library touch secrets.",
-    "time-limit=SECONDS": "Stop an analysis that takes longer.",
+    "time-limit=SECONDS": "Stop an analysis that takes more processor time.",
     "memory-limit=MIB": "Stop an analysis that needs more.",
 }
 
