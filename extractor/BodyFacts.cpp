@@ -3,10 +3,7 @@
 #include "Facts.h"
 #include "Modules.h"
 
-#include "llvm/Analysis/LoopInfo.h"
-#include "llvm/Analysis/PostDominators.h"
 #include "llvm/Analysis/ValueTracking.h"
-#include "llvm/IR/Dominators.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstVisitor.h"
@@ -169,9 +166,8 @@ private:
   Facts &Out;
 };
 
-void describeDominance(Function &F, const DominatorTree &Dominators, const LoopInfo &Loops,
-                       Facts &Out) {
-  const PostDominatorTree PostDominators(F);
+void describeDominance(Function &F, const ControlFlow &Flow, Facts &Out) {
+  const auto &[Dominators, PostDominators, Loops] = Flow;
   Dominators.updateDFSNumbers();
   PostDominators.updateDFSNumbers();
   for (const BasicBlock &Block : F) {
@@ -210,12 +206,13 @@ Error describeBody(Function &F, Id Unit, Facts &Out) {
     describeWidth(*Parameter.getType(), Out.Ids[Parameter], Out);
   }
 
-  const DominatorTree Dominators(F);
-  const LoopInfo Loops(Dominators);
+  const ControlFlow Flow(F);
+  const LoopInfo &Loops = Flow.Loops;
   auto LoopId = [&](const Loop *L) { return L ? Out.Ids[L->getHeader()->front()] : 0; };
   for (const Loop *L : Loops.getLoopsInPreorder())
     Out.add(schema::LoopParent{LoopId(L), LoopId(L->getParentLoop())});
-  describeDominance(F, Dominators, Loops, Out);
+  describeDominance(F, Flow, Out);
+  describeBranches(Flow, Out);
 
   Describer Details(F, Unit, Out);
   for (Instruction &I : instructions(F)) {
@@ -227,7 +224,7 @@ Error describeBody(Function &F, Id Unit, Facts &Out) {
                                 LoopId(Loops.getLoopFor(I.getParent()))});
     describeWidth(*I.getType(), Number, Out);
     if (isa<CallBase>(I) && I.getType()->isPointerTy())
-      describeCase(I, Dominators, Out);
+      describeCase(I, Flow.Dominators, Out);
     if (I.isTerminator())
       Out.add(schema::InstructionTrait{Number, "terminator"});
     if (isa<PHINode>(I) && Loops.isLoopHeader(I.getParent()))

@@ -21,7 +21,7 @@ add_executable(keymoat-bind Bind.cpp)
 target_link_libraries(keymoat-bind ir)
 
 add_executable(keymoat-extract
-  Extract.cpp BodyFacts.cpp GlobalFacts.cpp MemberFacts.cpp SourceFacts.cpp)
+  Extract.cpp BodyFacts.cpp BranchFacts.cpp GlobalFacts.cpp MemberFacts.cpp SourceFacts.cpp)
 target_link_libraries(keymoat-extract ir)
 
 add_library(pragma MODULE PragmaPlugin.cpp)

@@ -4,6 +4,8 @@
 #include "Numbering.h"
 #include "Relations.h"
 
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/PostDominators.h"
 #include "llvm/IR/Constants.h"
 
 namespace keymoat {
@@ -18,6 +20,14 @@ public:
 
 private:
   llvm::DenseMap<std::pair<const llvm::Value *, const llvm::Value *>, Id> Constants;
+};
+
+struct ControlFlow {
+  explicit ControlFlow(llvm::Function &F) : Dominators(F), PostDominators(F), Loops(Dominators) {}
+
+  llvm::DominatorTree Dominators;
+  llvm::PostDominatorTree PostDominators;
+  llvm::LoopInfo Loops;
 };
 
 /// A size in the range that relations hold.
@@ -38,6 +48,7 @@ int64_t fieldSize(llvm::StructType &Struct, unsigned Field, const llvm::DataLayo
 void describeWidth(const llvm::Type &T, Id Number, Facts &Out);
 void describeGlobals(const llvm::Module &M, Id Unit, Facts &Out);
 llvm::Error describeBody(llvm::Function &F, Id Unit, Facts &Out);
+void describeBranches(const ControlFlow &Flow, Facts &Out);
 void describeInitialMember(const llvm::GlobalVariable &G, uint64_t Offset, Id Number, Facts &Out);
 void describeMembers(const llvm::Module &M, Facts &Out);
 void describeSource(const llvm::Module &M, Facts &Out);
