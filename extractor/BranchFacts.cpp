@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/DepthFirstIterator.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Analysis/CFG.h"
 #include "llvm/IR/IntrinsicInst.h"
 
 using namespace llvm;
@@ -11,8 +12,13 @@ using namespace llvm;
 namespace keymoat {
 namespace {
 
+/// An assertion does not, since the program goes on in only one way.
 bool branches(const BasicBlock &Block) {
-  return isa<BranchInst, SwitchInst>(Block.getTerminator()) && !Block.getUniqueSuccessor();
+  SmallPtrSet<const BasicBlock *, 4> Ways;
+  for (const BasicBlock *Next : successors(&Block))
+    if (!isa<UnreachableInst>(Next->back()) && Ways.insert(Next).second && Ways.size() > 1)
+      return isa<BranchInst, SwitchInst>(Block.back());
+  return false;
 }
 
 bool calls(const Instruction &I) { return isa<CallBase>(I) && !isa<IntrinsicInst>(I); }
@@ -105,15 +111,25 @@ private:
     Owners[&Block] = std::move(Around);
   }
 
+  bool leadsTo(const Loop &L, Loop::Edge Exit, const Use &Later) const {
+    const auto *Choice = dyn_cast<PHINode>(Later.getUser());
+    const BasicBlock *Goal =
+        Choice ? Choice->getIncomingBlock(Later) : cast<Instruction>(Later.getUser())->getParent();
+    const SmallPtrSet<BasicBlock *, 1> Again{L.getHeader()};
+    return L.contains(Goal) ? Goal == Exit.first
+                            : isPotentiallyReachable(Exit.second, Goal, &Again, &Flow.Dominators);
+  }
+
   void describePositions(const Loop &L) {
-    SmallVector<BasicBlock *> Exiting;
-    L.getExitingBlocks(Exiting);
+    SmallVector<Loop::Edge> Exits;
+    L.getExitEdges(Exits);
     for (const PHINode &Counter : L.getHeader()->phis())
-      for (const User *Later : Counter.users())
-        if (Counter.getType()->isIntegerTy() && !L.contains(cast<Instruction>(Later)))
-          for (const BasicBlock *Block : Exiting)
-            if (branches(*Block))
-              Out.add(schema::LoopResult{branchOf(Block), Out.Ids[Counter], Out.Ids[*Later]});
+      for (const Use &Later : Counter.uses())
+        if (Counter.getType()->isIntegerTy() && !L.contains(cast<Instruction>(Later.getUser())))
+          for (const Loop::Edge &Exit : Exits)
+            if (branches(*Exit.first) && leadsTo(L, Exit, Later))
+              Out.add(schema::LoopResult{branchOf(Exit.first), Out.Ids[Counter],
+                                         Out.Ids[*Later.getUser()]});
   }
 
   const ControlFlow &Flow;

@@ -3,7 +3,8 @@
 //
 //   guard | stack | unused locals, which guard too | locals in use | guard | signal area
 //
-// process/alternate_stacks.c explains the last.//
+// process/alternate_stacks.c explains the last.
+//
 // A gate keeps the domains of the one that it is entered during. So labels only widen inward, and
 // when one becomes current, no frame is on its stack.
 

@@ -29,6 +29,21 @@ static void greet(struct session *session, const char *name) {
     session->reply[i] = name[i];
 }
 
+// The loop's count does not depend on a check that ends the program or the function.
+static int deal(const uint8_t *key) {
+  int cards[4] = {0}; // expect: public
+  unsigned seed = 1;
+  for (int i = 0; i < 8; i++) {
+    if (key[i] == 1)
+      abort();
+    if (key[i] == 2)
+      return -1;
+    seed = seed * 5 + 1;
+  }
+  cards[seed % 4] = (int)seed;
+  return cards[0];
+}
+
 int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE];
 #pragma tainter cryptotag(key)
@@ -45,5 +60,5 @@ int main(int argc, char **argv) {
     greet(&session, stars);
   }
   free(stars);
-  return session.state;
+  return session.state + deal(key);
 }
