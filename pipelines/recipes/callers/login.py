@@ -21,7 +21,7 @@ HOST, USER = "127.0.0.1", "guest"
 ACCOUNTS = {"root": 0, "nobody": 1, "_smtpd": 2, "_smtpq": 3, USER: 4}
 # Each at its default cost. yescrypt's maps 16 MiB to work in.
 SETTINGS = {"sha512": b"$6$keymoat", "yescrypt": b"$y$j9T$keymoat."}
-HAS_KEYS = "ospke" in Path("/proc/cpuinfo").read_text(encoding="utf-8").split()
+HAS_KEYS = ctypes.CDLL(None).pkey_alloc(0, 0) >= 0
 
 
 def run(command: str) -> None:
