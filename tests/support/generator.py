@@ -38,6 +38,9 @@ static void put_words(byte *out, ...) {
 static void spread(byte *out, const byte *in, int at) {
   if (at < KEY_SIZE) { out[at] = in[at] + in[(at + 1) % KEY_SIZE] * 2; spread(out, in, at + 1); }
 }
+static int bit_of(const byte *in, int at) { if (in[at / 8] >> at % 8 & 1) return 1; return 0; }
+static void put_bit(byte *out, int at, int bit) { if (bit) out[at / 8] |= 1 << at % 8; }
+static void flip(byte *out, int at) { out[at / 8] ^= 1 << at % 8; }
 static byte table[256];
 static volatile int yes = 1;
 static void pause_once(void) { static int calls; if (calls++ % 5 == 0 && calls < 15) checkpoint(); }
@@ -80,6 +83,19 @@ BODIES = [
     " byte *spare = get(KEY_SIZE); copy(spare, out); free(spare); PAUSE return out;",
     "static byte *kept; kept = in; PAUSE return NEXT(kept);",
     "static struct block kept; copy(kept.data, in); return memcpy(get(KEY_SIZE), &kept, KEY_SIZE);",
+    "byte *out = get(KEY_SIZE); for (int i = 0; i < 256; i++) put_bit(out, (i + N) % 256, bit_of(in, i));"
+    " PAUSE return NEXT(out);",
+    "byte *out = get(KEY_SIZE); for (int i = 0; i < 256; i++) { if (!bit_of(in, i)) continue;"
+    " flip(out, 255 - i); } return out;",
+    "union view *out = get(KEY_SIZE); for (int i = 0; i < 4; i++) { uint64_t power = N;"
+    " for (int j = 0; j < 64; j++) { power *= 3; if (bit_of(in, 64 * i + j)) power *= 5; }"
+    " out->words[i] = power; } PAUSE return out->bytes;",
+    "byte *out = get(KEY_SIZE); for (int i = 0; i < KEY_SIZE; i++) { int at = 0;"
+    " while (table[at] != in[i]) at++; out[i] = at; } return NEXT(out);",
+    "int ends[2]; byte *out = get(KEY_SIZE); if (pipe(ends) || write(ends[1], in, KEY_SIZE) < 0) abort();"
+    " PAUSE if (read(ends[0], out, KEY_SIZE) < 0) abort(); close(ends[0]); close(ends[1]); return out;",
+    "void **slots = get(KEY_SIZE); for (int i = 0; i < 4; i++) { uintptr_t word; memcpy(&word, in + 8 * i, 8);"
+    " slots[3 - i] = (void *)word; } PAUSE return NEXT((byte *)slots);",
 ]
 
 MAIN = """
