@@ -1,4 +1,4 @@
-// Origins follow copies. They stop at a hash, and at memory that is not the program's own.
+// Origins follow copies. They stop at a hash, at what a state absorbs, and at memory that is not the program's own.
 #include "case.h"
 
 int main(int argc, char **argv) { // expect: declassified caller_memory
@@ -15,6 +15,10 @@ int main(int argc, char **argv) { // expect: declassified caller_memory
     state[i % 8] ^= state[(i + 1) % 8] * 3;
   memcpy(key + 8, state, 8);
   strncpy((char *)key + 16, argv[1], 8);
+  uint8_t sponge[8], data[8]; // expect: public data
+#pragma tainter cryptotag(sponge)
+  for (int i = 0; i < 8; i++)
+    sponge[i] ^= data[i];
   char name[8]; // expect: public
   strncpy(name, argv[0], 8);
 }
