@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import os
 import random
 import re
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 
 from keymoat.checks.secrets import Search, Secret, secrets_in
 from keymoat.tracing.snapshots import Snapshot
-from support.machines import Native
+from support.machines import Native, has_protection_keys
 from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, refusal, run
 
 FOUND = 3
@@ -116,8 +117,9 @@ def pem(tmp_path_factory):
     ("compiler", "expected"), [(PLAIN_CC, ["global 'content'"]), (KEYMOAT_CC, [])]
 )
 def test_it_searches_a_running_process_and_lets_it_go_on(build, pem, compiler, expected, tmp_path):
-    pipe = subprocess.PIPE
-    with subprocess.Popen([build("holder", compiler), pem], stdin=pipe, stdout=pipe) as holder:
+    pipe, command = subprocess.PIPE, [build("holder", compiler), pem]
+    env = os.environ | ({} if has_protection_keys() else {"KEYMOAT_BACKEND": "mprotect"})
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env) as holder:
         assert holder.stdout.readline() == b"ready\n"
         done = verify("--pid", str(holder.pid), "--secret", pem, "--full", folder=tmp_path)
     assert holder.returncode == 0
