@@ -1,6 +1,7 @@
 //! Which relations depend on which.
 
 use crate::syntax::{Atom, Literal, Program, Result, Rule};
+use petgraph::{algo::tarjan_scc, graphmap::DiGraphMap};
 use std::collections::{HashMap, HashSet};
 
 /// A rule's atoms, each with whether its relation must be complete before the rule runs.
@@ -12,14 +13,15 @@ pub fn atoms(rule: &Rule) -> impl Iterator<Item = (&Atom, bool)> {
     })
 }
 
-struct Graph<'a>(HashMap<&'a str, HashSet<&'a str>>);
+/// An edge leads from a relation to each that its rules read.
+struct Graph<'a>(DiGraphMap<&'a str, ()>);
 
 impl<'a> Graph<'a> {
     fn of(program: &'a Program) -> Self {
-        let mut reads = HashMap::<_, HashSet<_>>::new();
+        let mut reads = DiGraphMap::new();
         for rule in &program.rules {
-            let body = atoms(rule).map(|(atom, _)| atom.relation.as_str());
-            reads.entry(rule.head.relation.as_str()).or_default().extend(body);
+            let head = reads.add_node(rule.head.relation.as_str());
+            reads.extend(atoms(rule).map(|(atom, _)| (head, atom.relation.as_str())));
         }
         Self(reads)
     }
@@ -28,10 +30,24 @@ impl<'a> Graph<'a> {
     fn sources(&self, mut goals: Vec<&'a str>) -> HashSet<&'a str> {
         let mut seen: HashSet<&str> = goals.iter().copied().collect();
         while let Some(relation) = goals.pop() {
-            goals.extend(self.0.get(relation).into_iter().flatten().filter(|r| seen.insert(r)));
+            goals.extend(self.0.neighbors(relation).filter(|r| seen.insert(r)));
         }
         seen
     }
+}
+
+/// Rules whose heads depend on each other, each after all that it reads.
+pub fn strata(program: &Program) -> Vec<Vec<&Rule>> {
+    let mut by_head = HashMap::<&str, Vec<&Rule>>::new();
+    for rule in &program.rules {
+        by_head.entry(&rule.head.relation).or_default().push(rule);
+    }
+    let rules_of = |mut heads: Vec<&str>| -> Vec<&Rule> {
+        heads.sort_unstable();
+        heads.iter().filter_map(|head| by_head.get(head)).flatten().copied().collect()
+    };
+    let components = tarjan_scc(&Graph::of(program).0);
+    components.into_iter().map(rules_of).filter(|rules| !rules.is_empty()).collect()
 }
 
 /// Refuses a negation or aggregate over a relation that depends on the rule's own head.
