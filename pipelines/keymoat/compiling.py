@@ -16,20 +16,21 @@ QUICK_VARIABLE = "KEYMOAT_QUICK_RULES"
 _LIBRARIES = ("ascent", "keymoat_engine")
 
 
-def _crate_digest() -> str:
+def _names_of(program: Path, *, is_quick: bool) -> list[str]:
+    """Those of the engines that would serve, best first. Facts are no part of any of them."""
     crate = layout.ENGINE_CRATE
-    return digest(crate / "Cargo.lock", crate / "Cargo.toml", *sorted(crate.glob("src/*.rs")))
+    sources = crate / "Cargo.lock", crate / "Cargo.toml", *sorted(crate.glob("src/*.rs"))
+    name = digest(program, digest(*sources))
+    return [name, f"{name}-quick"] if is_quick else [name]
 
 
-def _name_of(program: Path, *, is_quick: bool = False) -> str:
-    """Facts are no part of a program, so they never cause a build."""
-    return digest(program, _crate_digest()) + ("-quick" if is_quick else "")
-
-
-def find(program: Path, *, is_quick: bool = False) -> Path | None:
-    names = _name_of(program), _name_of(program, is_quick=is_quick)
+def _find(names: list[str]) -> Path | None:
     folders = layout.STOCK_ENGINES, layout.cache() / "engines"
     return next(filter(Path.exists, (each / name for name in names for each in folders)), None)
+
+
+def is_compiled(program: Path) -> bool:
+    return _find(_names_of(program, is_quick=False)) is not None
 
 
 class _Compiler:
@@ -79,12 +80,13 @@ class _Compiler:
 def compiled(program: Path, *, is_stock: bool) -> Path:
     """Rules of a user's are not worth optimising."""
     is_quick = is_stock and bool(os.environ.get(QUICK_VARIABLE))
-    if found := find(program, is_quick=is_quick):
+    names = _names_of(program, is_quick=is_quick)
+    if found := _find(names):
         return found
     if not shutil.which("cargo"):
         advice = "install Rust (`keymoat doctor` says how), state facts only, or use Soufflé"
         raise fail(f"these rules must be compiled, and there is no 'cargo' on PATH\n  {advice}")
-    engine = layout.cache() / "engines" / _name_of(program, is_quick=is_quick)
+    engine = layout.cache() / "engines" / names[-1]
     level = 2 if is_stock and not is_quick else 0
     with locked(engine.parent), scratch(engine.parent) as drafts:
         if engine.exists():

@@ -39,9 +39,8 @@ def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> l
 
 def has_stock_engine(analysis: str) -> bool:
     with scratch() as temporary:
-        return all(
-            map(compiling.find, _translate(_core_files(analysis), _stock_rules(), temporary))
-        )
+        programs = _translate(_core_files(analysis), _stock_rules(), temporary)
+        return all(map(compiling.is_compiled, programs))
 
 
 def _run_souffle(
