@@ -14,6 +14,14 @@ using namespace llvm;
 namespace keymoat {
 namespace {
 
+/// How many pointers lead from a `T` to numbers, if that is where they lead.
+std::optional<int64_t> pointersToNumbers(const DIType *T) {
+  int64_t Depth = 0;
+  for (T = elementType(T); isPointer(T); ++Depth)
+    T = elementType(pointee(T));
+  return isa_and_nonnull<DIBasicType>(bareType(T).first) ? std::optional(Depth) : std::nullopt;
+}
+
 class Describer {
 public:
   explicit Describer(Facts &Out) : Out(Out) {}
@@ -97,6 +105,8 @@ private:
     const DITypeRefArray Types = Signature.getTypeArray();
     if (Types.size() != F.arg_size() + 1 + F.isVarArg())
       return;
+    if (const std::optional<int64_t> Depth = pointersToNumbers(Types[0]); Depth && *Depth > 0)
+      Out.add(schema::PlainData{Out.Ids[F], *Depth - 1});
     for (unsigned At = 0; At < Types.size(); ++At) {
       const DIType *T = Types[At];
       int64_t Depth = 0;
@@ -132,6 +142,9 @@ private:
                                    Variable.getName(),
                                    Local && Local->isParameter() ? "parameter" : "variable", Number,
                                    IsAddress ? "address" : "value", isPointer(Variable.getType())});
+    if (const std::optional<int64_t> Depth = pointersToNumbers(Variable.getType());
+        Depth && Number && (IsAddress || *Depth > 0))
+      Out.add(schema::PlainData{Number, *Depth - !IsAddress});
     if (IsAddress)
       describeStructsIn(Variable.getType(), Number, 0);
     else if (Number && isPointer(Variable.getType()))
@@ -162,6 +175,8 @@ private:
       const std::string Whole = Path + Field->getName().str();
       if (Whole != Path)
         Out.add(schema::StructField{Name, Whole, Offset, Size ? Size : NoBound, isPointer(Field)});
+      if (const std::optional<int64_t> Depth = pointersToNumbers(Field))
+        Out.add(schema::PlainField{Name, Offset, *Depth});
       const auto [Inner, InnerName] = asStruct(elementType(Field));
       if (!InnerName.empty())
         Out.add(schema::Embeds{Name, InnerName});

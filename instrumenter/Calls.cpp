@@ -59,7 +59,7 @@ void callVariant(CallBase &Call, const Target &T, Marks &M) {
 
 void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   if (T.Callee)
-    Call.setCalledOperand(T.Callee->Copy);
+    Call.setCalledOperand(T.SkipsEntry ? T.Callee->Copy : T.Callee->Entry);
   if (!T.Variant.empty())
     callVariant(Call, T, M);
 
@@ -68,7 +68,7 @@ void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   if (!T.Guards.empty()) {
     const bool Stays = M.IsOnEitherSide && !M.Closed.contains(&Call);
     // Then a gate that is open already would only lead to the same call.
-    const bool IsAlike = Stays && !T.Callee && T.Before.empty() && T.After.empty();
+    const bool IsAlike = Stays && T.Before.empty() && T.After.empty();
     Value *Holds = Builder.getFalse();
     for (const RuntimeCall &Guard : T.Guards) {
       Value *Answer = callOn(Builder, Guard, Call, Builder.getInt32Ty());
@@ -78,8 +78,6 @@ void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
     Opened = &duplicate(Call, Holds, M, Odds::Seldom);
     setSide(*Opened, "open", M);
     setSide(Call, Stays ? "either" : "closed", M);
-    if (T.Callee)
-      Call.setCalledOperand(T.Callee->PlainCopy);
   }
 
   auto AddHooks = [&](const std::set<RuntimeCall> &Hooks, Instruction *Before) {
@@ -112,7 +110,8 @@ void lend(CallBase &Call, unsigned BufferAt, unsigned LengthAt) {
 
 /// Whether the call through the pointer already does what `T` asks.
 bool fallbackServes(const Target &T, StringRef FallbackSide, const Marks &M) {
-  const bool SameCode = T.Variant.empty() && (!T.Callee || T.Callee->Copy == T.Callee->Original);
+  const bool SameCode =
+      T.Variant.empty() && (!T.Callee || (T.Callee->Entry == T.Callee->Original && !T.SkipsEntry));
   const bool SameSide = T.Side == FallbackSide || (T.Side == "either" && !M.hasGates());
   return SameCode && SameSide && T.Guards.empty() && T.Before.empty() && T.After.empty();
 }
@@ -141,8 +140,6 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
       for (Instruction *I = Choice->getTerminator(); I != Before; I = I->getPrevNode())
         M.accompany(Call, *I);
     setSide(Chosen, T.Side, M);
-    if (T.Callee)
-      M.Gates[&Chosen] = {T.Callee->Gate.Domains};
     aim(Chosen, S, T, M);
   };
 

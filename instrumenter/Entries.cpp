@@ -81,8 +81,9 @@ Error guardEntry(Function &F, const std::set<int64_t> &Positions) {
   return outline(Call, G).takeError();
 }
 
-Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions) {
-  Function &F = *Gated.Original;
+Error gateEntry(const Activation &Gated) {
+  Function &F = *Gated.Entry;
+  const std::set<int64_t> &Positions = Gated.Tested;
   admitOpenCallers(F);
   shrink(F);
   Gated.Copy->addFnAttr(EntryAttribute, F.getName());

@@ -108,33 +108,32 @@ static void forgetMemoryEffects(Function &F) {
       Call->removeFnAttr(Attribute::Memory);
 }
 
-/// The gated copy of a function if it has one, or else the original.
-static Function &bodyOf(Id Number, const Plan &P, const Numbering &Ids) {
-  const auto Found = P.Activations.find({Number, "nil"});
-  return Found == P.Activations.end() ? *Ids.find<Function>(Number) : *Found->second.Copy;
-}
-
-static Error rewriteEntries(const Plan &P, const Numbering &Ids) {
+static Error rewriteEntries(const Plan &P, ArrayRef<Replica> Replicas, const Numbering &Ids) {
   // Each of these goes in front of the ones before.
-  for (const Activation &A : make_second_range(P.Activations))
-    if (A.IsOnEitherSide) {
-      admitOpenCallers(*A.Original);
-      if (A.IsGated)
-        forwardEntry(*A.Original, *A.Copy);
-    }
-  for (const auto &[Number, Positions] : P.EntryGates)
-    if (Error Failure = gateEntry(P.Activations.at({Number, "nil"}), Positions))
+  for (const Replica &R : Replicas) {
+    const Activation &A = *R.Plan;
+    if (A.IsOnEitherSide)
+      admitOpenCallers(*A.Entry);
+    if (A.Entry == A.Copy)
+      continue;
+    if (A.IsOnEitherSide)
+      forwardEntry(*A.Entry, *A.Copy);
+    if (Error Failure = A.Tested.empty() ? Error::success() : gateEntry(A))
       return Failure;
+  }
   for (const auto &[Root, Positions] : P.EntryGuards)
     if (Error Failure = guardEntry(*Ids.find<Function>(Root), Positions))
       return Failure;
   for (const Id Root : P.Callbacks)
     if (Error Failure = closeOnEntry(*Ids.find<Function>(Root)))
       return Failure;
-  for (const auto &[Number, Variant] : P.Diversions)
-    divertEntry(bodyOf(Number, P, Ids), Variant);
-  for (const auto &[Number, Change] : P.ScopeChanges)
-    changeScopes(bodyOf(Number, P, Ids), Change);
+  for (const Replica &R : Replicas) {
+    const Id Number = Ids[*R.Plan->Original];
+    if (const auto Variant = P.Diversions.find(Number); Variant != P.Diversions.end())
+      divertEntry(*R.Body, Variant->second);
+    if (const auto Change = P.ScopeChanges.find(Number); Change != P.ScopeChanges.end())
+      changeScopes(*R.Body, Change->second);
+  }
   for (const auto &[Number, Size] : P.ReturnedCopies)
     returnCopy(*Ids.find<Function>(Number), Size);
   return Error::success();
@@ -151,10 +150,11 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   for (const Id Number : P->RareFunctions)
     Ids.find<Function>(Number)->addFnAttr(Attribute::Cold);
   RelationWriter Audit;
-  for (Replica &R : replicate(*P, Ids, Audit))
+  std::vector<Replica> Replicas = replicate(*P, Ids, Audit);
+  for (Replica &R : Replicas)
     if (Error Failure = rewrite(R, Ids))
       return Failure;
-  if (Error Failure = rewriteEntries(*P, Ids))
+  if (Error Failure = rewriteEntries(*P, Replicas, Ids))
     return Failure;
   DenseMap<Module *, MapVector<GlobalVariable *, Id>> Globals;
   for (const Id Number : make_first_range(P->Globals))

@@ -69,7 +69,8 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   Gatherer G(Reader, Ids);
   G.each<PlanRoot>([&](auto &R) { G.activation("nil", R.function).IsRoot = true; });
   G.each<PlanGated>([&](auto &R) { G.activation(R.context, R.function).IsGated = true; });
-  G.each<PlanEitherSide>([&](auto &R) { G.activation("nil", R.function).IsOnEitherSide = true; });
+  G.each<PlanEitherSide>(
+      [&](auto &R) { G.activation(R.context, R.function).IsOnEitherSide = true; });
   G.each<PlanSide>([&](auto &R) { G.step(R.context, R.instruction).Side = R.side; });
   G.each<PlanLoop>([&](auto &R) { G.step(R.context, R.loop).StartsOpenLoop = true; });
   G.each<PlanSecret>([&](auto &R) { G.step(R.context, R.instruction).IsSecret = true; });
@@ -99,6 +100,7 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   auto TargetOf = [&](auto &R) -> Target & { return G.step(R.context, R.call).Targets[R.callee]; };
   G.each<PlanCall>(
       [&](auto &R) { TargetOf(R).Callee = &G.activation(R.callee_context, R.callee); });
+  G.each<PlanOpenCall>([&](auto &R) { TargetOf(R).SkipsEntry = true; });
   G.each<PlanTarget>([&](auto &R) { TargetOf(R).Side = R.side; });
   G.each<PlanVariant>([&](auto &R) { TargetOf(R).Variant = R.variant; });
   G.each<PlanGuard>([&](auto &R) { TargetOf(R).Guards.insert({R.test, R.position}); });
@@ -123,8 +125,10 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   });
 
   G.each<PlanEntryGuard>([&](auto &R) { G.Result.EntryGuards[R.function].insert(R.position); });
-  G.each<PlanEntryGate>([&](auto &R) { G.Result.EntryGates[R.function].insert(R.position); });
-  G.each<PlanCursor>([&](auto &R) { G.activation("nil", R.function).Cursors.insert(R.position); });
+  G.each<PlanEntryGate>(
+      [&](auto &R) { G.activation(R.context, R.function).Tested.insert(R.position); });
+  G.each<PlanCursor>(
+      [&](auto &R) { G.activation(R.context, R.function).Cursors.insert(R.position); });
 
   if (!G.Problem.empty())
     return createStringError(G.Problem);

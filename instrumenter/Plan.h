@@ -36,6 +36,7 @@ struct RuntimeCall {
 /// What to do when a call reaches one callee.
 struct Target {
   Activation *Callee = nullptr;
+  bool SkipsEntry = false;
   llvm::StringRef Side, Variant;
   /// If any, the variant serves only in these, which are by the label of their blocks.
   std::map<Label, uint64_t> Scopes;
@@ -63,13 +64,15 @@ struct Activation {
   llvm::Function *Original = nullptr;
   bool IsRoot = false, IsGated = false, IsOnEitherSide = false;
   Opening Gate;
+  /// The parameters that its entry tests before it opens that gate.
+  std::set<int64_t> Tested;
   /// For its gate, each of these parameters stands for the pointer that it points to.
   std::set<int64_t> Cursors;
   std::map<Id, Step> Steps;
   /// The copy that carries out these steps, once functions are replicated.
   llvm::Function *Copy = nullptr;
-  /// A copy with no protection, if a guarded call needs one.
-  llvm::Function *PlainCopy = nullptr;
+  /// What closed callers call. Unless the function is gated, that is the copy.
+  llvm::Function *Entry = nullptr;
 };
 
 /// Scopes, one bit each.
@@ -92,7 +95,7 @@ struct Plan {
   /// Hooks of the runtime, and the text to call each with.
   std::set<std::pair<llvm::StringRef, llvm::StringRef>> Starts;
   /// By function, the parameters to test.
-  std::map<Id, std::set<int64_t>> EntryGuards, EntryGates;
+  std::map<Id, std::set<int64_t>> EntryGuards;
   std::map<Id, llvm::StringRef> Diversions;
   std::map<Id, int64_t> ReturnedCopies;
   std::map<Id, ScopeChange> ScopeChanges;

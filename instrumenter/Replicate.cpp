@@ -3,6 +3,7 @@
 #include "Modules.h"
 
 #include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace llvm;
@@ -14,14 +15,21 @@ namespace {
 std::string ownSignature(Id Function, const Activation &A) {
   std::string Text;
   raw_string_ostream Out(Text);
-  Out << Function << ' ' << A.IsGated << A.Gate.Domains;
+  Out << Function << ' ' << A.IsGated << A.IsOnEitherSide << A.Gate.Domains;
+  auto List = [&](const std::set<int64_t> &Positions) { interleaveComma(Positions, Out << '/'); };
+  for (const auto *Positions : {&A.Tested, &A.Cursors, &A.Gate.Witnesses})
+    List(*Positions);
   for (const auto &[Number, S] : A.Steps) {
     Out << ';' << Number << S.Side << ',' << S.Home << ',' << S.IsSecret << S.StartsOpenLoop
-        << S.HasOptionalGate << S.Name.empty();
+        << S.HasOptionalGate << S.Name.empty() << S.IsShadowed;
+    List(S.Gate.Witnesses);
     for (const Label Each : {S.Gate.Domains, S.HomeLabel, S.SlotLabel, S.HookLabel})
       Out << ',' << Each;
     for (const auto &[Callee, T] : S.Targets) {
-      Out << '>' << Callee << T.Side << ',' << T.Variant << ',' << T.Loans.size();
+      Out << '>' << Callee << T.Side << ',' << T.Variant << ',' << T.Loans.size() << T.SkipsEntry;
+      for (const auto &[Domains, Scopes] : T.Scopes)
+        Out << ',' << Domains << ':' << Scopes;
+      List(T.OutsideGuards);
       for (const auto *Calls : {&T.Guards, &T.Before, &T.After}) {
         Out << '|';
         for (const RuntimeCall &Call : *Calls)
@@ -65,26 +73,15 @@ Function *internalCopy(Function &Original, StringRef Suffix, ValueToValueMapTy &
   return Copy;
 }
 
-/// Copies a function and all that it calls, before any of them is rewritten.
-Function *plainCopy(Function &Original, DenseMap<Function *, Function *> &Known) {
-  if (Function *Copy = Known.lookup(&Original))
-    return Copy;
-  ValueToValueMapTy Copies;
-  Function *Copy = Known[&Original] = internalCopy(Original, ".plain", Copies);
-  for (Instruction &I : instructions(*Copy))
-    if (auto *Call = dyn_cast<CallBase>(&I))
-      if (auto *Callee =
-              dyn_cast<Function>(Call->getCalledOperand()->stripPointerCastsAndAliases());
-          Callee && !Callee->isDeclarationForLinker())
-        Call->setCalledOperand(plainCopy(*Callee, Known));
+/// A function of the same type, for a gate and a call to fill.
+Function *emptyCopy(Function &Original) {
+  Function *Copy = Function::Create(Original.getFunctionType(), GlobalValue::InternalLinkage,
+                                    Original.getName() + ".entry", Original.getParent());
+  Copy->setAttributes(Original.getAttributes());
+  Copy->setCallingConv(Original.getCallingConv());
+  Copy->removeFnAttr(Attribute::NoInline);
+  IRBuilder<>(BasicBlock::Create(Copy->getContext(), "", Copy)).CreateUnreachable();
   return Copy;
-}
-
-void addPlainCopies(const Activation &A, DenseMap<Function *, Function *> &Known) {
-  for (const Step &S : make_second_range(A.Steps))
-    for (const Target &T : make_second_range(S.Targets))
-      if (T.Callee && !T.Guards.empty())
-        T.Callee->PlainCopy = plainCopy(*T.Callee->Original, Known);
 }
 
 Replica makeReplica(const Activation &A, bool InPlace, const Numbering &Ids) {
@@ -139,20 +136,29 @@ std::vector<Replica> replicate(Plan &P, const Numbering &Ids, RelationWriter &Au
 
   keepInlining(ByFunction, Ids);
   std::vector<Replica> Replicas;
-  DenseMap<Function *, Function *> PlainCopies;
+  DenseSet<const Activation *> Entered;
+  for (const Activation &A : make_second_range(P.Activations))
+    for (const Step &S : make_second_range(A.Steps))
+      for (const Target &T : make_second_range(S.Targets))
+        if (!T.SkipsEntry)
+          Entered.insert(T.Callee);
+
   for (auto &Groups : make_second_range(ByFunction)) {
+    // One group has the original: as its body, or if it is gated, as its entry.
     const std::vector<Activation *> *Primary = nullptr;
     for (const auto &Group : make_second_range(Groups))
       if (any_of(Group, [](auto *A) { return A->IsRoot; }) || (!Primary && !Group[0]->IsGated))
         Primary = &Group;
-    // The original of a gated root becomes its entry.
-    if (Primary && Primary->front()->IsGated)
-      Primary = nullptr;
+
     for (const auto &Group : make_second_range(Groups)) {
-      Replicas.push_back(makeReplica(*Group[0], &Group == Primary, Ids));
-      addPlainCopies(*Group[0], PlainCopies);
+      const Activation &First = *Group[0];
+      Replicas.push_back(makeReplica(First, &Group == Primary && !First.IsGated, Ids));
+      Function *Entry = &Group == Primary ? First.Original : Replicas.back().Body;
+      if (First.IsGated && &Group != Primary &&
+          any_of(Group, [&](auto *A) { return Entered.contains(A); }))
+        Entry = emptyCopy(*First.Original);
       for (Activation *A : Group)
-        A->Copy = Replicas.back().Body;
+        std::tie(A->Copy, A->Entry) = std::pair(Replicas.back().Body, Entry);
       if (Groups.size() > 1)
         recordClone(Replicas.back(), Group.size(), Audit);
     }

@@ -72,7 +72,7 @@ void forwardEntry(llvm::Function &F, llvm::Function &Copy);
 llvm::Error guardEntry(llvm::Function &F, const std::set<int64_t> &Positions);
 
 /// Makes the original call the gated copy inside a gate, if a parameter is protected.
-llvm::Error gateEntry(const Activation &Gated, const std::set<int64_t> &Positions);
+llvm::Error gateEntry(const Activation &Gated);
 
 /// Makes `F` call the runtime's `Variant` instead, for a block of the runtime's.
 void divertEntry(llvm::Function &F, llvm::StringRef Variant);

@@ -18,10 +18,12 @@ SEEDS = range(*map(int, os.environ.get("KEYMOAT_TEST_SEEDS", "0:36").split(":"))
 FAST = Native(KEYMOAT_BACKEND="pkey" if has_protection_keys() else "mprotect")
 
 
+@pytest.mark.parametrize("analysis", ["auto", "modular"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_generated_program(seed, probe, tmp_path):
+def test_a_generated_program(seed, analysis, probe, tmp_path):
     source = tmp_path / "program.c"
     source.write_text(generate(seed, two_domains=seed % 2 == 1))
-    builds = [(compiler, [f"-O{seed % 3}"]) for compiler in (PLAIN_CC, KEYMOAT_CC)]
+    level = f"-O{seed % 3}"
+    builds = [(PLAIN_CC, [level]), (KEYMOAT_CC, [level, f"--keymoat-analysis={analysis}"])]
     leaks.compare(source, builds, FAST, probe, tmp_path)
     shutil.rmtree(tmp_path)

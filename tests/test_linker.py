@@ -134,13 +134,8 @@ POOL = "void *malloc(unsigned long size) { return key + size; }"
         (("", TILES, "|| tiles(key)"), [], "'tiles' runs with the key open and uses AMX"),
         ((IN_SET, "", ""), ["-Tlayout.ld"], "'key' is secret, so it cannot stay in the section"),
         (("", POOL, ""), [], "'key' is secret, and the program's own 'malloc' gives parts of it"),
-        (
-            (IN_SET, f"{IN_SET} int other; {WALK[0]}", WALK[1]),
-            ["--keymoat-analysis=modular"],
-            "'key' is secret, and cannot be kept apart from 'other' in the section 'keys'",
-        ),
     ],
-    ids=["wrap", "cet", "apx", "amx", "script", "pool", "set"],
+    ids=["wrap", "cet", "apx", "amx", "script", "pool"],
 )
 def test_what_cannot_be_protected_fails_the_link(parts, flags, cause, tmp_path):
     (tmp_path / "layout.ld").write_text("SECTIONS { keys : { *(keys) } } INSERT AFTER .data;")

@@ -97,22 +97,3 @@ def test_a_call_that_keeps_a_copy_fails_the_link(analysis, probe, tmp_path):
     said = refusal(KEYMOAT_CC, source, *flags, cwd=tmp_path)
     found = re.findall(r"calls\.c:(\d+): error: .* passed to '(\w+)', .* keeps a copy", said)
     assert set(found) == {(str(at), case[0]) for at, case in enumerate(chosen, FIRST_LINE)}
-
-
-@pytest.mark.parametrize(
-    ("call", "cause"),
-    [
-        ("srand(*key)", "passed to 'srand', which has no model for that"),
-        ('sscanf(key, "%ms", &word); return *word', "sscanf', which has no model for that"),
-        ("fputs(key, open_memstream(&word, &size))", "through a stream of 'open_memstream'"),
-        ('return getc(fmemopen(key, 32, "r"))', "through a stream of 'fmemopen'"),
-    ],
-)
-def test_the_modular_analysis_refuses_what_it_cannot_follow(call, cause, tmp_path):
-    source = f"""
-    #include "case.h"
-    int main(void) {{ char key[32], *word; size_t size;
-    #pragma tainter cryptotag(key)
-      {call}; }}"""
-    flags = [f"-I{SUPPORT}", "--keymoat-analysis=modular", "-xc", "-"]
-    assert cause in refusal(KEYMOAT_CC, *flags, input=source, cwd=tmp_path)

@@ -41,7 +41,6 @@ def test_a_field_that_cannot_be_split_off_fails_the_build(
     [
         ("", "'key' is secret, and is passed to 'sethostname', which has no model"),
         ('opens_scope("s", "main").', "'main' opens the scope 's', in which nothing is allocated"),
-        ('reads_secret_at("main.c", 1, "code").', "takes no facts from an audit"),
     ],
 )
 def test_a_build_is_never_silently_weaker(rules, cause, tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import layout
-from .engine import Engine
+from .engine import Analyser
 from .errors import KeymoatError, fail, run_tool
 from .files import locked, remove, scratch
 from .listings import write_listings
@@ -45,7 +45,7 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
     facts, derived, relations, listings, bitcode = folders = [draft / name for name in FOLDERS]
     for folder in folders:
         folder.mkdir()
-    engine = Engine(request.engine, request.rules, draft, request.analysis)
+    analyser = Analyser(request.engine, request.rules, draft, request.analysis)
     seconds: dict[str, float] = {}
 
     @contextmanager
@@ -61,7 +61,7 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
         request.write_facts(facts, has_linker_script=any(u.has_linker_script for u in units))
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):
-        engine.run(facts, derived, request.budget)
+        analyser.run(facts, derived, request.budget)
     errors, warnings = _messages(derived)
     with stage("instrument"):
         if errors:
@@ -78,7 +78,8 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
     figures = {name: int(value) for name, value in read_derived(derived, "figure")}
     figures["replicated_functions"] = len({tuple(r[:3]) for r in read_derived(derived, "clones")})
     figures |= {"errors": len(errors), "warnings": len(warnings)}
-    summary = {"format": FORMAT, **dict(sorted(figures.items())), "seconds": seconds}
+    counts = dict(sorted(figures.items()))
+    summary = {"format": FORMAT, "analysis": analyser.analysis, **counts, "seconds": seconds}
     (draft / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     return errors, warnings
 

@@ -21,8 +21,15 @@ MEBIBYTES = range(32, 1 << 30)
 _PATIENCE = 30
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _ADVICE = """
-  lower context_budget (docs/rules.md), use the modular analysis (docs/modular.md), or look for a
-  rule of yours that never ends; or raise --{0} (for keymoat-cc, --keymoat-{0})"""
+  let keymoat choose the analysis, lower context_budget (docs/rules.md), or look for a rule of
+  yours that never ends; or raise --{0} (for keymoat-cc, --keymoat-{0})"""
+
+
+_TOO_MANY_STEPS = 3
+
+
+class TooManyStepsError(Exception):
+    """The embedded engine has given up, as it was told to."""
 
 
 def _lower(limit: int, soft: int, hard: int) -> None:
@@ -40,7 +47,7 @@ def _seconds_of_children() -> float:
 def _message_of(process: "subprocess.Popen[bytes]") -> bytes:
     with suppress(subprocess.TimeoutExpired):
         return process.communicate(timeout=_PATIENCE)[1]
-    say("keymoat: the analysis is taking long; docs/modular.md has a faster one")
+    say("keymoat: the analysis is taking long")
     return process.communicate()[1]
 
 
@@ -57,13 +64,19 @@ class Budget:
         _lower(resource.RLIMIT_DATA, self.mebibytes << 20, self.mebibytes << 20)
         _lower(resource.RLIMIT_CORE, 0, 0)
 
-    def run(self, commands: Sequence[Sequence[str | Path]], cwd: Path | None = None) -> None:
+    def run(
+        self,
+        commands: Sequence[Sequence[str | Path]],
+        cwd: Path | None = None,
+        most_steps: int | None = None,
+    ) -> None:
         start = _seconds_of_children()
         for command in commands:
             apply = partial(self._apply, _seconds_of_children() - start)
             with subprocess.Popen(
                 command,
                 cwd=cwd,
+                env=os.environ | {"KEYMOAT_MOST_STEPS": str(most_steps or "")},
                 stderr=subprocess.PIPE,
                 preexec_fn=apply,  # noqa: PLW1509 (no other thread is running)
             ) as process:
@@ -72,6 +85,8 @@ class Budget:
                 finally:
                     process.kill()
             status = process.returncode
+            if most_steps and status == _TOO_MANY_STEPS:
+                raise TooManyStepsError
             if status == -signal.SIGXCPU:
                 cause = f"the analysis was stopped after {self.seconds} s of processor time"
                 raise fail(cause + _ADVICE.format("time-limit"))

@@ -7,20 +7,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import compiling, layout
-from .budget import Budget
+from .budget import Budget, TooManyStepsError
 from .documents import read_typed_text
 from .errors import KeymoatError, exit_status, fail, run_tool
 from .files import scratch
 
 MOST_RULE_BYTES = 16 << 20
 
-# Each analysis is a program of its own: datalog/common/, and these folders.
-ANALYSES = {"whole": ("pointers", "secrets", "protection", "audit"), "modular": ("modular",)}
+# Each analysis is a program of its own: all the layers, and one folder of memory/.
+ANALYSES = ("whole", "modular")
+AUTOMATIC = "auto"
+CHOICES = (AUTOMATIC, *ANALYSES)
+# A program fits the whole-program analysis if that takes no more, which is a few seconds' work.
+MOST_STEPS = 300_000_000
 
 
 def _core_files(analysis: str) -> list[Path]:
-    folders = [layout.SCHEMA, *(layout.DATALOG / name for name in ("common", *ANALYSES[analysis]))]
-    return [path for folder in folders for path in sorted(folder.glob("*.dl"))]
+    layers = "ir", "memory", f"memory/{analysis}", "secrecy", "protect", "protect/*", "report"
+    found = (path for each in layers for path in sorted(layout.DATALOG.glob(f"{each}/*.dl")))
+    return [*sorted(layout.SCHEMA.glob("*.dl")), *found]
 
 
 def _stock_rules() -> list[Path]:
@@ -28,7 +33,8 @@ def _stock_rules() -> list[Path]:
 
 
 def stock_files(analysis: str) -> list[Path]:
-    return _core_files(analysis) + _stock_rules()
+    chosen = ANALYSES if analysis == AUTOMATIC else [analysis]
+    return [*dict.fromkeys(path for each in chosen for path in _core_files(each)), *_stock_rules()]
 
 
 def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:
@@ -78,10 +84,41 @@ class Engine:
         sources = _translate(core, more, temporary) if name == "embedded" else []
         self.programs = [compiling.compiled(each, is_stock=each == sources[-1]) for each in sources]
 
-    def run(self, facts: Path, derived: Path, budget: Budget) -> None:
-        budget.run([[each, self._temporary / "tables", facts, derived] for each in self.programs])
+    def run(
+        self, facts: Path, derived: Path, budget: Budget, most_steps: int | None = None
+    ) -> None:
+        tables = self._temporary / "tables"
+        budget.run([[each, tables, facts, derived] for each in self.programs], None, most_steps)
         if not self.programs:
             _run_souffle(self._files, facts, derived, self._temporary, budget)
+
+
+class Analyser:
+    """Runs the analysis that was asked for, or else the one that fits the program."""
+
+    def __init__(self, engine: str, rules: Sequence[Path], temporary: Path, analysis: str) -> None:
+        self._engine, self._rules, self._temporary = engine, rules, temporary
+        self._is_automatic = analysis == AUTOMATIC
+        self.analysis = ANALYSES[0] if self._is_automatic else analysis
+        self._ready = self._prepare(engine, rules)
+
+    def _prepare(self, engine: str, rules: Sequence[Path]) -> Engine:
+        folder = self._temporary / f"{engine} {self.analysis}"
+        folder.mkdir()
+        return Engine(engine, rules, folder, self.analysis)
+
+    def run(self, facts: Path, derived: Path, budget: Budget) -> None:
+        if self._is_automatic:
+            # Soufflé counts no steps, so the stock engine tries for it.
+            trial = self._ready if self._ready.programs else self._prepare("embedded", [])
+            try:
+                trial.run(facts, derived, budget, MOST_STEPS)
+                if trial is self._ready:
+                    return
+            except TooManyStepsError:
+                self.analysis = ANALYSES[1]
+                self._ready = self._prepare(self._engine, self._rules)
+        self._ready.run(facts, derived, budget)
 
 
 def stock_engines() -> set[Path]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .budget import MEBIBYTES, SECONDS, Budget
-from .engine import ANALYSES
+from .engine import AUTOMATIC, CHOICES
 from .errors import fail
 from .relations import read_facts, write_facts
 from .tags import Tag, read_tags
@@ -16,7 +16,7 @@ ENGINES = ("embedded", "souffle")
 FLAGS = {
     "tags=FILE": "Add a tag file.",
     "rules=FILE": "Add a rules file.",
-    "analysis=whole|modular": "Choose the analysis. The second is for large libraries.",
+    "analysis=auto|whole|modular": "Choose how finely pointers are followed.",
     "engine=embedded|souffle": "Choose the Datalog engine.",
     "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
     "allow-threads-without-keys": "Run threads on the mprotect fallback.",
@@ -44,7 +44,7 @@ class Request:
     allow_threads_without_keys: bool = False
     audit: bool = False
     grants: list[str] = field(default_factory=list)
-    analysis: str = "whole"
+    analysis: str = AUTOMATIC
     # It cannot change a result, so it is no reason to analyse again.
     budget: Budget = field(default=Budget(), repr=False)
 
@@ -58,6 +58,7 @@ class Request:
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
         tags = [(at, t.kind, t.domain, t.text, str(t.path), t.line) for at, t in numbered]
         write_facts(directory, "side_tag", tags)
+        write_facts(directory, "blanket_tag", [(at,) for at, tag in numbered if tag.is_blanket])
         known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else {}
         subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
         write_facts(directory, "side_tag_subject", subjects)
@@ -94,7 +95,7 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.rules.append(Path(path))
             case "engine", "=", engine if engine in ENGINES:
                 request.engine = engine
-            case "analysis", "=", analysis if analysis in ANALYSES:
+            case "analysis", "=", analysis if analysis in CHOICES:
                 request.analysis = analysis
             case "allow-unmodelled", "", "":
                 request.allow_unmodelled = True

@@ -24,6 +24,7 @@ class Tag:
     name: str
     path: Path
     line: int
+    is_blanket: bool = False
 
     @property
     def is_pattern(self) -> bool:
@@ -54,7 +55,8 @@ def _names(entry: Table, key: str) -> list[str]:
 
 
 def _entry_tags(entry: Table, kind: str) -> list[Tag]:
-    entry.allow_only(["function", "struct", *_SCOPES, *(["domain"] if kind == "secret" else [])])
+    only_for_secrets = ["domain", "blanket"] if kind == "secret" else []
+    entry.allow_only(["function", "struct", *_SCOPES, *only_for_secrets])
     roles = [role for role in _SCOPES if _names(entry, role)]
     if len(roles) != 1:
         raise entry.error("a tag needs exactly one of 'variable', 'parameter' and 'field'")
@@ -66,7 +68,7 @@ def _entry_tags(entry: Table, kind: str) -> list[Tag]:
         raise entry.error(f"'{role}' needs a '{_SCOPES[role]}'")
     domains = _names(entry, "domain") or ["default"]
     return [
-        Tag(kind, domain, role, scope, name, entry.path, entry.line)
+        Tag(kind, domain, role, scope, name, entry.path, entry.line, entry.flag("blanket"))
         for domain in domains
         for scope in scopes or [""]
         for name in _names(entry, role)

@@ -1,4 +1,5 @@
 // AES-256 by the book, with an S-box that is computed at run time. Only the plaintext is tagged.
+// modular protects its output: `twice` serves both the key and the S-box
 #include "case.h"
 
 static uint8_t sbox[256]; // expect: public

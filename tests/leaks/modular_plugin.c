@@ -1,5 +1,6 @@
 // A secret goes to a plug-in, here libc's `memcpy`, which runs open only when it is given one.
-// flags: --keymoat-analysis=modular
+// flags: --keymoat-analysis=modular --keymoat-allow-unmodelled
+// warns: 'from' is secret, and is passed to '(unknown function)', which has no model
 #include <dlfcn.h>
 
 #include "case.h"

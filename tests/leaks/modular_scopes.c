@@ -43,7 +43,7 @@ int main(int argc, char **argv) {
   checkpoint();
   uint8_t copy[KEY_SIZE], sealed[TEXT_SIZE];
 #pragma tainter cryptotag(copy)
-#pragma tainter mxortag(sealed)
+#pragma tainter publictag(sealed)
   memcpy(copy, key.data, KEY_SIZE);
   stream_xor(sealed, text.data, TEXT_SIZE, copy);
   library_free(key.data);

@@ -17,7 +17,7 @@ int main(int argc, char **argv) {
     subkey[i] = block[i] ^ key[i];
 
   uint8_t padded[KEY_SIZE] = {0};
-  for (int i = 0; i < KEY_SIZE + 3 - argc; i++)
+  for (int i = 0; i < KEY_SIZE; i++)
     padded[i] = header[i];
   for (int i = 0; i < KEY_SIZE; i++)
     sealed[i] = padded[i] ^ (uint8_t)(key[i] * 3 + 1);

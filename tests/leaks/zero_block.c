@@ -1,4 +1,5 @@
 // One scratch block is first all zeros, to derive a subkey, and later a padded message.
+// modular protects its output: `permute` serves both zeros and the message
 #include "case.h"
 
 static void permute(uint64_t *out, const uint64_t *block, const uint64_t *key) {

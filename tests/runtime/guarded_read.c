@@ -6,7 +6,7 @@
 
 static uint8_t total[1];
 
-static void add_up(const uint8_t *data, uintptr_t start) {
+static void add_up(const uint8_t *data, uintptr_t start) { // expect: gate guarded
   for (int i = 0; i < KEY_SIZE; i++)
     total[0] += data[start + i];
 }
@@ -20,6 +20,6 @@ int main(int argc, char **argv) {
     CHECK(write(sink, buffers[i], KEY_SIZE) == KEY_SIZE); // expect: gate guarded
   for (int i = 0; i < 3; i++) {
     CHECK(i < 2 || write(STDOUT_FILENO, "last\n", 5) == 5);
-    add_up(buffers[i > 0], i < 2 ? 0 : distance); // expect: gate guarded
+    add_up(buffers[i > 0], i < 2 ? 0 : distance);
   }
 }

@@ -29,10 +29,10 @@ class Run:
         return any(end in page for c in self.checkpoints for page in c.values() for end in ends)
 
 
-def build(compiler, source, flags, probe, output):
+def build(compiler, source, flags, probe, output, *last):
     libraries = [f"-L{probe}", "-lprobe", f"-Wl,-rpath,{probe}", "-pthread"]
     own = flags_of(source, compiler)
-    return run(compiler, f"-I{SUPPORT}", source, "-o", output, *flags, *own, *libraries)
+    return run(compiler, f"-I{SUPPORT}", source, "-o", output, *flags, *own, *libraries, *last)
 
 
 def read_checkpoints(dump):
@@ -101,12 +101,13 @@ def leaked(runs, *, copies_only=False):
     return found
 
 
-def assert_protected(plain, hardened):
+def assert_protected(plain, hardened, *, keeps_messages=True):
     assert leaked(plain), "the plain build leaks nothing, so this case shows nothing"
     assert [each.output for each in hardened] == [each.output for each in plain]
     assert len(hardened[0].checkpoints) == len(plain[0].checkpoints)
     assert leaked(hardened) == set()
-    for name, data in ("message", MESSAGE), ("output", plain[0].output):
+    ordinary = {"message": MESSAGE, "output": plain[0].output} if keeps_messages else {}
+    for name, data in ordinary.items():
         assert hardened[0].shows(data) or not plain[0].shows(data), f"the {name} was protected"
 
 

@@ -1,6 +1,7 @@
 //! An index for ascent's relations. Its default one allocates a vector for every key, and most of
 //! our keys have one row. This one chains all rows through a single vector.
 
+use crate::steps;
 use ascent::internal::{RelIndexMerge, RelIndexRead, RelIndexReadAll, RelIndexWrite, ToRelIndex};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::{self, Entry};
@@ -19,6 +20,8 @@ macro_rules! chained_index {
 }
 
 const END: u32 = u32::MAX;
+/// To add a row takes about as long as to read this many.
+const STEPS_OF_A_ROW: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Chain {
@@ -56,6 +59,7 @@ impl<K: Eq + Hash, V> RelIndexWrite for Index<K, V> {
 
     fn index_insert(&mut self, key: K, value: V) {
         let at = u32::try_from(self.rows.len()).expect("a relation has fewer than 2^32 rows");
+        steps::take(STEPS_OF_A_ROW);
         self.rows.push((value, END));
         self.link(key, Chain { first: at, last: at });
     }
@@ -91,6 +95,7 @@ impl<'a, V> Iterator for Rows<'a, V> {
 
     fn next(&mut self) -> Option<&'a V> {
         let (value, next) = self.rows.get(self.next as usize)?;
+        steps::take(1);
         self.next = *next;
         Some(value)
     }

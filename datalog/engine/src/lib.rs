@@ -5,5 +5,6 @@ pub mod files;
 pub mod index;
 #[cfg(feature = "solve")]
 pub mod pages;
+pub mod steps;
 pub mod store;
 pub mod values;

@@ -10,7 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ..budget import MEBIBYTES, SECONDS, Budget
-from ..engine import ANALYSES
+from ..engine import CHOICES
 from ..errors import fail
 from ..files import locked
 from ..loose_files import SUFFIXES, analyze_files
@@ -101,7 +101,7 @@ def _about(results: Results) -> dict[str, object]:
 @click.option("-o", "--output", type=PATH, help="The folder for the results.")
 @click.option("--cflags", default="", help="Compiler flags for .c FILEs.")
 @click.option(
-    "--analysis", type=click.Choice(list(ANALYSES)), help="By default the recipe's, or whole."
+    "--analysis", type=click.Choice(CHOICES), help="By default the recipe's, or what fits."
 )
 @_analysis_options
 @answers

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import layout
 from ..documents import read_document
-from ..engine import ANALYSES
+from ..engine import AUTOMATIC, CHOICES
 from ..errors import fail
 from ..tags import KINDS, Tag, tags_in
 
@@ -68,9 +68,9 @@ def read_recipe(target: str) -> Recipe:
     for key in "commands", "links", "install":
         if not build.texts(key):
             raise build.error(f"[build] needs '{key}'")
-    analysis = document.text("analysis", "whole")
-    if analysis not in ANALYSES:
-        raise document.error(f"'analysis' is {' or '.join(map(repr, ANALYSES))}", "analysis")
+    analysis = document.text("analysis", AUTOMATIC)
+    if analysis not in CHOICES:
+        raise document.error(f"'analysis' is one of {', '.join(map(repr, CHOICES))}", "analysis")
     return Recipe(
         name=path.stem,
         path=path,

@@ -137,6 +137,7 @@ pub fn main(
     Ok(format!(
         "use keymoat_engine::{{store::*, values::{{Compound::*, Type::*}}}};
 fn main() {{
+keymoat_engine::steps::limit_from_environment();
 keymoat_engine::pages::fault_in_ahead();
 let mut store = Store::new(&[{relations}], &[{compounds}]);
 {steps}{ending}std::mem::forget(store);
