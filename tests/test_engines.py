@@ -18,8 +18,7 @@ from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 def test_the_engines_agree(source, tmp_path):
     analyze(source, tmp_path / "results")
     rules = [Path(flag.partition("=")[2]) for flag in flags_of(source) if "-rules=" in flag]
-    analysis = "modular" if "--keymoat-analysis=modular" in flags_of(source) else "whole"
-    assert_engines_agree(tmp_path / "results", tmp_path, rules, analysis)
+    assert_engines_agree(tmp_path / "results", tmp_path, rules)
 
 
 @needs_souffle

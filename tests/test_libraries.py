@@ -80,11 +80,11 @@ def test_any_function_takes_a_protected_pointer(folders, machine, more, tmp_path
 
 
 @pytest.mark.parametrize("analysis", ["whole", "modular"])
-@pytest.mark.parametrize("function", ["check", "another"])
-def test_only_scratch_is_protected_behind_a_callers_pointer(analysis, function, tmp_path):
-    (tmp_path / "r.dl").write_text(f'allocates_scratch("{function}").')
+@pytest.mark.parametrize("rules", ['allocates_scratch("check").', ""])
+def test_only_scratch_is_protected_behind_a_callers_pointer(analysis, rules, tmp_path):
+    (tmp_path / "r.dl").write_text(rules)
     flags = ["-shared", "-fPIC", f"--keymoat-analysis={analysis}", "--keymoat-rules=r.dl"]
     done = run(KEYMOAT_CC, *flags, "-xc", "-", input=SCRATCH, cwd=tmp_path)
-    is_scratch = function == "check"
+    is_scratch = bool(rules)
     assert ("a secret stays readable" not in done.stderr) == is_scratch
     assert ("__keymoat_malloc" in run("nm", "-D", tmp_path / "a.out").stdout) == is_scratch

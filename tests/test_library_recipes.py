@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from keymoat.targets.recipe import read_recipe
 from support import leaks
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, TESTS, run
@@ -58,7 +59,7 @@ def test_the_soname_and_symbols_are_the_plain_ones(hardened, name):
 @needs_souffle
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_engines_agree_on_it(hardened, name, tmp_path):
-    assert_engines_agree(hardened(name), tmp_path)
+    assert_engines_agree(hardened(name), tmp_path, read_recipe(f"lib{name}").rules)
 
 
 @pytest.mark.slow
@@ -69,6 +70,7 @@ def test_libsodiums_archive_links_into_a_whole_program(
 ):
     prefix = hardened("sodium") / "hardened"
     whole = ["-O2", *flags, f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
+    whole.append("--keymoat-library=libsodium")
     builds = [(PLAIN_CC, shared(hardened("sodium") / "plain", "sodium")), (KEYMOAT_CC, whole)]
     leaks.compare(TESTS / "callers" / "secretstream.c", builds, machine, probe, tmp_path)
     assert (

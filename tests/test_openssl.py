@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from keymoat.targets.recipe import read_recipe
 from support import leaks, tls
 from support.browser import go_to, report_of
 from support.engines import assert_engines_agree, needs_souffle
@@ -71,7 +72,7 @@ def test_its_report_shows_a_page_at_a_time(out):
 
 @needs_souffle
 def test_the_engines_agree_on_it(out, tmp_path):
-    assert_engines_agree(out, tmp_path, analysis="modular")
+    assert_engines_agree(out, tmp_path, read_recipe("openssl").rules)
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -52,4 +52,4 @@ def test_a_server_protects_the_work_area_of_yescrypt():
 @pytest.mark.parametrize("name", ENDS)
 def test_the_engines_agree_on_it(name, tmp_path):
     recipe = read_recipe(name)
-    assert_engines_agree(hardened(name), tmp_path, recipe.rules, recipe.analysis)
+    assert_engines_agree(hardened(name), tmp_path, recipe.rules)

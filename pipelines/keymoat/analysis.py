@@ -16,6 +16,7 @@ from .relations import read_derived, write_audit
 from .request import Request
 from .results import FOLDERS, FORMAT, REPORT, SUMMARY, Results, made_by_keymoat
 from .review.trails import Trails
+from .rule_files import stale_hints
 from .terminal import say
 
 
@@ -63,6 +64,8 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
     with stage("analyze"):
         analyser.run(facts, derived, request.budget)
     errors, warnings = _messages(derived)
+    has_library = any(unit.is_library for unit in units)
+    errors[:0] = stale_hints(derived, request.rules, has_library=has_library)
     with stage("instrument"):
         if errors:
             (derived / "clones.csv").touch()

@@ -3,16 +3,14 @@
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from . import compiling, layout
+from . import compiling, layout, rule_files
 from .budget import Budget, TooManyStepsError
-from .documents import read_typed_text
 from .errors import KeymoatError, exit_status, fail, run_tool
 from .files import scratch
-
-MOST_RULE_BYTES = 16 << 20
 
 # Each analysis is a program of its own: all the layers, and one folder of memory/.
 ANALYSES = ("whole", "modular")
@@ -28,13 +26,9 @@ def _core_files(analysis: str) -> list[Path]:
     return [*sorted(layout.SCHEMA.glob("*.dl")), *found]
 
 
-def _stock_rules() -> list[Path]:
-    return sorted(layout.RULES.rglob("*.dl"))
-
-
 def stock_files(analysis: str) -> list[Path]:
     chosen = ANALYSES if analysis == AUTOMATIC else [analysis]
-    return [*dict.fromkeys(path for each in chosen for path in _core_files(each)), *_stock_rules()]
+    return [*dict.fromkeys(path for each in chosen for path in _core_files(each)), *rule_files.always_loaded()]
 
 
 def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:
@@ -45,7 +39,7 @@ def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> l
 
 def has_stock_engine(analysis: str) -> bool:
     with scratch() as temporary:
-        programs = _translate(_core_files(analysis), _stock_rules(), temporary)
+        programs = _translate(_core_files(analysis), rule_files.always_loaded(), temporary)
         return all(map(compiling.is_compiled, programs))
 
 
@@ -75,14 +69,27 @@ class Engine:
     def __init__(
         self, name: str, user_rules: Sequence[Path], temporary: Path, analysis: str = "whole"
     ) -> None:
-        for path in user_rules:
-            read_typed_text(path, MOST_RULE_BYTES)
         core, stock = _core_files(analysis), stock_files(analysis)
-        more = _stock_rules() + [path for path in user_rules if path.resolve() not in stock]
+        inner = (path.read_text("utf-8") for path in core if path.parent != layout.SCHEMA)
+        own = {path.resolve(): path for path in user_rules if path.resolve() not in stock}
+        taken = rule_files.declared_in("".join(inner))
+        self._copies = rule_files.kept_apart([*own.values()], taken, temporary)
+        more = [*rule_files.always_loaded(), *self._copies.values()]
         self._files = core + more
         self._temporary = temporary
-        sources = _translate(core, more, temporary) if name == "embedded" else []
+        with self._naming_originals():
+            sources = _translate(core, more, temporary) if name == "embedded" else []
         self.programs = [compiling.compiled(each, is_stock=each == sources[-1]) for each in sources]
+
+    @contextmanager
+    def _naming_originals(self) -> Iterator[None]:
+        try:
+            yield
+        except KeymoatError as error:
+            message = str(error)
+            for original, copy in self._copies.items():
+                message = message.replace(str(copy), str(original))
+            raise KeymoatError(message) from None
 
     def run(
         self, facts: Path, derived: Path, budget: Budget, most_steps: int | None = None
@@ -90,7 +97,8 @@ class Engine:
         tables = self._temporary / "tables"
         budget.run([[each, tables, facts, derived] for each in self.programs], None, most_steps)
         if not self.programs:
-            _run_souffle(self._files, facts, derived, self._temporary, budget)
+            with self._naming_originals():
+                _run_souffle(self._files, facts, derived, self._temporary, budget)
 
 
 class Analyser:

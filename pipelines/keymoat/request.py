@@ -10,12 +10,14 @@ from .budget import MEBIBYTES, SECONDS, Budget
 from .engine import AUTOMATIC, CHOICES
 from .errors import fail
 from .relations import read_facts, write_facts
+from .rule_files import of_library
 from .tags import Tag, read_tags
 
 ENGINES = ("embedded", "souffle")
 FLAGS = {
     "tags=FILE": "Add a tag file.",
     "rules=FILE": "Add a rules file.",
+    "library=NAME": "Add the rules for a library that keymoat knows.",
     "analysis=auto|whole|modular": "Choose how finely pointers are followed.",
     "engine=embedded|souffle": "Choose the Datalog engine.",
     "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
@@ -93,6 +95,8 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.tags += read_tags(Path(path))
             case "rules", "=", path if path:
                 request.rules.append(Path(path))
+            case "library", "=", name:
+                request.rules += of_library(name)
             case "engine", "=", engine if engine in ENGINES:
                 request.engine = engine
             case "analysis", "=", analysis if analysis in CHOICES:

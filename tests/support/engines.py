@@ -1,5 +1,6 @@
 """Compares the embedded engine's results with Soufflé's."""
 
+import json
 import shutil
 
 import pytest
@@ -15,8 +16,9 @@ def rows_by_relation(folder):
     return {path.stem: sorted(path.read_text().splitlines()) for path in files}
 
 
-def assert_engines_agree(results, temporary, rules=(), analysis="whole"):
+def assert_engines_agree(results, temporary, rules=()):
     """`results` came from the embedded engine."""
+    analysis = json.loads((results / "summary.json").read_text())["analysis"]
     derived = temporary / "souffle"
     derived.mkdir()
     Engine("souffle", rules, temporary, analysis).run(results / "facts", derived, Budget())

@@ -16,6 +16,7 @@ from ..files import locked
 from ..loose_files import SUFFIXES, analyze_files
 from ..request import ENGINES, Request, library_name
 from ..results import Results
+from ..rule_files import of_library
 from ..tags import read_tags
 from ..targets.recipe import read_recipe, stock_recipes
 from ..targets.target import Target
@@ -29,6 +30,7 @@ class _Options(TypedDict):
     out: Path
     tags: tuple[Path, ...]
     rules: tuple[Path, ...]
+    library: tuple[str, ...]
     engine: str
     allow_unmodelled: bool
     time_limit: int
@@ -46,6 +48,7 @@ def _analysis_options(command: _Command) -> _Command:
     options = [
         click.option("--tags", type=PATH, multiple=True, help="A further tag file."),
         click.option("--rules", type=PATH, multiple=True, help="A further rules file."),
+        click.option("--library", metavar="NAME", multiple=True, help="Add a library's rules."),
         click.option("--allow-unmodelled", is_flag=True, help="Only warn of code with no model."),
         click.option("--source", type=PATH, help="A local tarball or tree for the recipe."),
         click.option("--out", type=PATH, default="out", help="Where a recipe's folder goes."),
@@ -68,7 +71,7 @@ def _complete_target(_context: object, _parameter: object, start: str) -> list[C
 def _request(options: _Options) -> Request:
     return Request(
         tags=[tag for path in options["tags"] for tag in read_tags(path)],
-        rules=list(options["rules"]),
+        rules=[*(path for name in options["library"] for path in of_library(name)), *options["rules"]],
         engine=options["engine"],
         allow_unmodelled=options["allow_unmodelled"],
         budget=Budget(options["time_limit"], options["memory_limit"]),

@@ -16,6 +16,7 @@ from ..results import REPORT, Results
 from .terms import RELEASES
 from .trails import Stop, Trails
 
+_NOT_SHOWN = ("origin_stops", "hint_costs")
 _PAGE = Path(__file__).with_name("page")
 # Controls, and the marks that would make a line read otherwise than it compiles.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -65,7 +66,7 @@ class _Content:
     def gather(self) -> dict[str, object]:
         facts, listings = (self._results.directory / name for name in ("facts", "listings"))
         names = [*(relation.name for relation in audit_relations()), "diagnostic"]
-        tables = {name: self._rows(name) for name in names}
+        tables = {name: self._rows(name) for name in names if name not in _NOT_SHOWN}
         tables["secret_buffers"] = self._buffers()
         stops = set(self._trails.stops.values())
         tables["tags"] = [self._stop(s) for s in sorted(stops) if s.kind == "tag"]

@@ -7,6 +7,7 @@ from .. import layout
 from ..documents import read_document
 from ..engine import AUTOMATIC, CHOICES
 from ..errors import fail
+from ..rule_files import libraries
 from ..tags import KINDS, Tag, tags_in
 
 _SOURCE_KINDS = ("url", "debian", "crate")
@@ -56,7 +57,7 @@ def read_recipe(target: str) -> Recipe:
     """`target` is the name of a stock recipe, or the path of a .toml file."""
     path = _find(target)
     document = read_document(path)
-    document.allow_only(["version", "analysis", "rules", "source", "build", *KINDS])
+    document.allow_only(["version", "analysis", "libraries", "rules", "source", "build", *KINDS])
     source, build = document.table("source"), document.table("build")
     source.allow_only([*_SOURCE_KINDS, "sha256"])
     build.allow_only(
@@ -71,6 +72,13 @@ def read_recipe(target: str) -> Recipe:
     analysis = document.text("analysis", AUTOMATIC)
     if analysis not in CHOICES:
         raise document.error(f"'analysis' is one of {', '.join(map(repr, CHOICES))}", "analysis")
+    known = libraries()
+    implied = [name for name in (path.stem, *build.texts("uses")) if name in known]
+    named = document.texts("libraries") if "libraries" in document.entries else implied
+    for name in set(named) - known.keys():
+        cause = f"there are no rules for a library {name!r}, only for {', '.join(known)}"
+        raise document.error(cause, "libraries")
+    own_rules = [path.parent / name for name in document.texts("rules")]
     return Recipe(
         name=path.stem,
         path=path,
@@ -84,6 +92,6 @@ def read_recipe(target: str) -> Recipe:
         check=build.texts("check"),
         verify=build.texts("verify"),
         analysis=analysis,
-        rules=[path.parent / name for name in document.texts("rules")],
+        rules=[*(each for name in named for each in known[name]), *own_rules],
         tags=tags_in(document),
     )
