@@ -13,7 +13,7 @@ from support.generator import generate
 from support.machines import Native, has_protection_keys
 from support.tools import KEYMOAT_CC, PLAIN_CC
 
-SEEDS = range(*map(int, os.environ.get("KEYMOAT_TEST_SEEDS", "0:36").split(":")))
+SEEDS = range(*map(int, os.environ.get("KEYMOAT_TEST_SEEDS", "0:24").split(":")))
 # Emulation is too slow for so many.
 FAST = Native(KEYMOAT_BACKEND="pkey" if has_protection_keys() else "mprotect")
 

@@ -28,7 +28,10 @@ def _core_files(analysis: str) -> list[Path]:
 
 def stock_files(analysis: str) -> list[Path]:
     chosen = ANALYSES if analysis == AUTOMATIC else [analysis]
-    return [*dict.fromkeys(path for each in chosen for path in _core_files(each)), *rule_files.always_loaded()]
+    return [
+        *dict.fromkeys(path for each in chosen for path in _core_files(each)),
+        *rule_files.always_loaded(),
+    ]
 
 
 def _translate(core: Sequence[Path], more: Sequence[Path], temporary: Path) -> list[Path]:

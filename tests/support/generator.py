@@ -41,6 +41,31 @@ static void spread(byte *out, const byte *in, int at) {
 static int bit_of(const byte *in, int at) { if (in[at / 8] >> at % 8 & 1) return 1; return 0; }
 static void put_bit(byte *out, int at, int bit) { if (bit) out[at / 8] |= 1 << at % 8; }
 static void flip(byte *out, int at) { out[at / 8] ^= 1 << at % 8; }
+struct named { const char *name; int uses; byte bytes[KEY_SIZE]; };
+struct numbers { const char *name; uint64_t a, b; uint32_t c, d, e, f; };
+struct header { struct header *next; size_t size; };
+struct list { void **items; size_t count; };
+struct span { void *start; size_t size; };
+struct base { const struct methods *methods; };
+struct derived { struct base base; byte state[KEY_SIZE]; };
+struct methods { void (*set)(struct base *, const byte *); byte *(*get)(struct base *); };
+static void *(*allocate)(size_t) = malloc;
+static void *grow(void *old, size_t had, size_t size) { void *block = get(size); if (had) memcpy(block, old, had); free(old); return block; }
+static void *duplicate(const void *from, size_t size) { return memcpy(get(size), from, size); }
+static int make(void **where, size_t size) { return !(*where = malloc(size)); }
+static void *carve(size_t size) { static _Alignas(16) char arena[1 << 20]; static size_t used; used += size + 15 & ~15; return arena + sizeof arena - used; }
+static void push(struct list *list, void *item) {
+  list->items = grow(list->items, list->count * sizeof item, (list->count + 1) * sizeof item); list->items[list->count++] = item;
+}
+static void each(const struct list *list, void (*visit)(void *, void *), void *user) { for (size_t i = 0; i < list->count; i++) visit(list->items[i], user); }
+static void add_to(void *item, void *user) { for (int i = 0; i < KEY_SIZE; i++) ((byte *)user)[i] += ((byte *)item)[i]; }
+static void keep_name(void *item, void *user) { copy(((struct named *)user)->bytes, ((struct named *)item)->bytes); }
+static void set_state(struct base *base, const byte *in) { copy(((struct derived *)base)->state, in); }
+static byte *get_state(struct base *base) { return ((struct derived *)base)->state; }
+static const struct methods methods = {set_state, get_state};
+static void gather(byte *out, va_list list) { copy(out, va_arg(list, const byte *)); }
+static void hand_on(byte *out, ...) { va_list list; va_start(list, out); gather(out, list); va_end(list); }
+static uint64_t noted(uint64_t word) { if (getpid() < 0) perror("never"); return word + 1; }
 static byte table[256];
 static volatile int yes = 1;
 static void pause_once(void) { static int calls; if (calls++ % 5 == 0 && calls < 15) checkpoint(); }
@@ -96,6 +121,32 @@ BODIES = [
     " PAUSE if (read(ends[0], out, KEY_SIZE) < 0) abort(); close(ends[0]); close(ends[1]); return out;",
     "void **slots = get(KEY_SIZE); for (int i = 0; i < 4; i++) { uintptr_t word; memcpy(&word, in + 8 * i, 8);"
     " slots[3 - i] = (void *)word; } PAUSE return NEXT((byte *)slots);",
+    'struct named *n = allocate(sizeof *n); n->name = "a"; copy(n->bytes, in); PAUSE return NEXT(n->bytes);',
+    "void *raw; if (make(&raw, sizeof(struct named))) abort(); struct named *n = raw; n->uses = N;"
+    " copy(n->bytes, in); struct named *twin = duplicate(n, sizeof *n); PAUSE return twin->bytes;",
+    'struct named *n = carve(sizeof *n); n->name = "a"; memcpy(n->bytes, in, KEY_SIZE); PAUSE return n->bytes;',
+    'struct named n = {"a"}; copy(n.bytes, in); struct span s = {&n, sizeof n}; byte *wire = get(s.size);'
+    " memcpy(wire, s.start, s.size); memset(wire, 0, 8); PAUSE return wire + offsetof(struct named, bytes);",
+    "struct numbers *n = get(sizeof *n); memcpy(&n->a, in, KEY_SIZE); PAUSE uint64_t *out = get(KEY_SIZE); out[0] = n->b;"
+    " out[1] = n->a; out[2] = (uint64_t)n->c << 32 | n->f; out[3] = (uint64_t)n->e << 32 | n->d; return (byte *)out;",
+    "static uint64_t low, high; struct halves *h = get(sizeof *h); memcpy(&low, in, 8); memcpy(&high, in + 8, 8);"
+    " memcpy(h, in + 16, 16); PAUSE uint64_t out[4] = {noted(low), high, h->low, noted(h->high)};"
+    " return duplicate(out, KEY_SIZE);",
+    "struct header *h = get(sizeof *h + KEY_SIZE); h->size = KEY_SIZE; memcpy(h + 1, in, h->size); PAUSE"
+    " return NEXT((byte *)(h + 1));",
+    "struct list list = {0}; byte *out = get(KEY_SIZE); push(&list, get(KEY_SIZE)); push(&list, NEXT(in));"
+    " each(&list, add_to, out); PAUSE return out;",
+    "static struct list list; struct named *n = get(sizeof *n), *out = get(sizeof *out); copy(n->bytes, in);"
+    " push(&list, n); each(&list, keep_name, out); PAUSE return out->bytes;",
+    "struct base *b = get(sizeof(struct derived)); b->methods = &methods; b->methods->set(b, in); PAUSE"
+    " return NEXT(b->methods->get(b));",
+    "struct span s = {get(sizeof(struct named))}; copy(((struct named *)s.start)->bytes, in); PAUSE"
+    " return ((struct named *)s.start)->bytes;",
+    "struct holder *h = get(sizeof *h); *(byte **)((char *)h + offsetof(struct holder, pointers) * yes) = in;"
+    " return NEXT(h->pointers[0]);",
+    "byte *out = get(KEY_SIZE); hand_on(out, in); PAUSE return NEXT(out);",
+    "static const byte zero[1], one[1] = {1}; byte *out = get(KEY_SIZE); for (int i = 0; i < 256; i++) {"
+    " const byte *bit; if (bit_of(in, i)) bit = one; else bit = zero; out[i / 8] = out[i / 8] * 2 + *bit; } return out;",
 ]
 
 MAIN = """

@@ -71,7 +71,10 @@ def _complete_target(_context: object, _parameter: object, start: str) -> list[C
 def _request(options: _Options) -> Request:
     return Request(
         tags=[tag for path in options["tags"] for tag in read_tags(path)],
-        rules=[*(path for name in options["library"] for path in of_library(name)), *options["rules"]],
+        rules=[
+            *(path for name in options["library"] for path in of_library(name)),
+            *options["rules"],
+        ],
         engine=options["engine"],
         allow_unmodelled=options["allow_unmodelled"],
         budget=Budget(options["time_limit"], options["memory_limit"]),
