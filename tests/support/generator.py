@@ -63,6 +63,8 @@ static void keep_name(void *item, void *user) { copy(((struct named *)user)->byt
 static void set_state(struct base *base, const byte *in) { copy(((struct derived *)base)->state, in); }
 static byte *get_state(struct base *base) { return ((struct derived *)base)->state; }
 static const struct methods methods = {set_state, get_state};
+static void stir(byte *bytes, int by) { for (int i = 0; i < KEY_SIZE; i++) bytes[i] += by; }
+static void stir_span(struct span *span, int by) { stir(span->start, by); }
 static void gather(byte *out, va_list list) { copy(out, va_arg(list, const byte *)); }
 static void hand_on(byte *out, ...) { va_list list; va_start(list, out); gather(out, list); va_end(list); }
 static uint64_t noted(uint64_t word) { if (getpid() < 0) perror("never"); return word + 1; }
@@ -144,6 +146,7 @@ BODIES = [
     " return ((struct named *)s.start)->bytes;",
     "struct holder *h = get(sizeof *h); *(byte **)((char *)h + offsetof(struct holder, pointers) * yes) = in;"
     " return NEXT(h->pointers[0]);",
+    "struct span s = {get(KEY_SIZE)}; copy(s.start, in); stir_span(&s, N); stir_span(&s, in[0]); return s.start;",
     "byte *out = get(KEY_SIZE); hand_on(out, in); PAUSE return NEXT(out);",
     "static const byte zero[1], one[1] = {1}; byte *out = get(KEY_SIZE); for (int i = 0; i < 256; i++) {"
     " const byte *bit; if (bit_of(in, i)) bit = one; else bit = zero; out[i / 8] = out[i / 8] * 2 + *bit; } return out;",
