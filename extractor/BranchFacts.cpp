@@ -93,8 +93,7 @@ private:
     for (const BasicBlock *Before : predecessors(&Block)) {
       if (!branches(*Before) || !canSkip(*Before, Block))
         continue;
-      if (Flow.Loops.getLoopFor(Before))
-        Around.push_back(Before);
+      Around.push_back(Before);
       if (none_of(Block, calls))
         for (const Instruction &I : Block)
           if (isa<StoreInst>(I))
@@ -102,7 +101,8 @@ private:
     }
     if (Around.empty())
       for (const BasicBlock *Outer : Owners.lookup(dominatorOf(&Block)))
-        if (Flow.Loops.getLoopFor(Outer)->contains(&Block))
+        if (const Loop *L = Flow.Loops.getLoopFor(Outer);
+            L ? L->contains(&Block) : !Flow.PostDominators.dominates(&Block, Outer))
           Around.push_back(Outer);
     for (const BasicBlock *Owner : Around)
       for (const Instruction &I : Block)
