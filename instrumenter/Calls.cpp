@@ -57,6 +57,20 @@ void callVariant(CallBase &Call, const Target &T, Marks &M) {
   }
 }
 
+void followSources(CallBase &Call, const Step &S, Marks &M) {
+  IRBuilder<> Builder(&Call);
+  auto Change = [&](Value *Added) {
+    return callRuntime(Builder, "__keymoat_change_scopes", Builder.getInt64Ty(),
+                       {Builder.getInt64(~S.SourceScope), Added});
+  };
+  const auto Sources = map_range(S.Sources, [&](int64_t At) -> Value * { return M.F.getArg(At); });
+  Value *IsProtected = holdsForAny(Builder, "__keymoat_is_protected", to_vector(Sources));
+  Value *Before = Change(
+      Builder.CreateSelect(IsProtected, Builder.getInt64(S.SourceScope), Builder.getInt64(0)));
+  Builder.SetInsertPoint(Call.getNextNode());
+  Change(Builder.CreateAnd(Before, S.SourceScope));
+}
+
 void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   if (T.Callee)
     Call.setCalledOperand(T.SkipsEntry ? T.Callee->Copy : T.Callee->Entry);
@@ -214,6 +228,8 @@ CallBase &duplicate(CallBase &Call, Value *Condition, Odds Holds) {
 Error redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   if (goesThroughPointer(Call))
     return expand(Call, S, Ids, M);
+  if (!S.Sources.empty())
+    followSources(Call, S, M);
   for (const Target &T : make_second_range(S.Targets))
     aim(Call, S, T, M);
   return Error::success();

@@ -30,6 +30,7 @@ static bool changesFrame(const Replica &R) {
   return R.Plan->IsGated || R.Plan->IsOnEitherSide ||
          any_of(make_second_range(R.Steps), [](const Step *S) {
            return !S->Side.empty() || !S->Home.empty() || S->StartsOpenLoop ||
+ !S->Sources.empty() ||
                   any_of(make_second_range(S->Targets),
                          [](const Target &T) { return !T.Callee || !T.Side.empty(); });
          });

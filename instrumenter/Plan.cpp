@@ -118,6 +118,11 @@ Expected<Plan> readPlan(RelationReader &Reader, const Numbering &Ids) {
   G.each<PlanDiversion>([&](auto &R) { G.Result.Diversions[R.function] = R.variant; });
   G.each<PlanReturnedCopy>([&](auto &R) { G.Result.ReturnedCopies[R.function] = R.size; });
   G.each<PlanScopedVariant>([&](auto &R) { TargetOf(R).Scopes[R.label] |= G.scopeBit(R.scope); });
+  G.each<PlanSource>([&](auto &R) {
+    Step &S = G.step(R.context, R.call);
+    S.SourceScope = G.scopeBit(R.scope);
+    S.Sources.insert(R.position);
+  });
   G.each<PlanScope>([&](auto &R) {
     auto &[Opened, Suspended, Ended] = G.Result.ScopeChanges[R.function];
     uint64_t &Closed = R.change == "suspends" ? Suspended : Ended;

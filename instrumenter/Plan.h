@@ -55,6 +55,9 @@ struct Step {
   bool IsSecret = false, StartsOpenLoop = false, HasOptionalGate = false, IsShadowed = false;
   Opening Gate;
   Label HomeLabel = 0, SlotLabel = 0, HookLabel = 0;
+  /// A call is in this scope only if one of these parameters of its function is protected.
+  uint64_t SourceScope = 0;
+  std::set<int64_t> Sources;
   /// By the callee's number; 0 stands for all others.
   std::map<Id, Target> Targets;
 };

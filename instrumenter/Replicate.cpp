@@ -23,6 +23,7 @@ std::string ownSignature(Id Function, const Activation &A) {
     Out << ';' << Number << S.Side << ',' << S.Home << ',' << S.IsSecret << S.StartsOpenLoop
         << S.HasOptionalGate << S.Name.empty() << S.IsShadowed;
     List(S.Gate.Witnesses);
+    List(S.Sources);
     for (const Label Each : {S.Gate.Domains, S.HomeLabel, S.SlotLabel, S.HookLabel})
       Out << ',' << Each;
     for (const auto &[Callee, T] : S.Targets) {

@@ -13,6 +13,9 @@ enum { KEY_SIZE = 32, TEXT_SIZE = 64 };
 // Records all that a read bug could see at this point.
 void checkpoint(void);
 
+// Whether such a bug could read this byte. As a number, the address gets no gate.
+int is_readable(uintptr_t address);
+
 static inline void load(const char *path, void *into, size_t size) {
   int file = open(path, O_RDONLY);
   if (read(file, into, size) != (ssize_t)size)

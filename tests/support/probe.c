@@ -55,6 +55,11 @@ static void put(const void *data, size_t size) {
     abort();
 }
 
+int is_readable(uintptr_t address) {
+  char byte = 0; // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return write(filter[1], (const void *)address, 1) == 1 && read(filter[0], &byte, 1) == 1;
+}
+
 static void dump_mapping(char *start, const char *end) {
   for (char byte = 0; start < end; start += PAGE) {
     unsigned char resident = 1;
