@@ -30,9 +30,9 @@ static bool changesFrame(const Replica &R) {
   return R.Plan->IsGated || R.Plan->IsOnEitherSide ||
          any_of(make_second_range(R.Steps), [](const Step *S) {
            return !S->Side.empty() || !S->Home.empty() || S->StartsOpenLoop ||
- !S->Sources.empty() ||
-                  any_of(make_second_range(S->Targets),
-                         [](const Target &T) { return !T.Callee || !T.Side.empty(); });
+                  !S->Sources.empty() || any_of(make_second_range(S->Targets), [](const Target &T) {
+                    return !T.Callee || !T.Side.empty();
+                  });
          });
 }
 
