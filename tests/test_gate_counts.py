@@ -18,7 +18,7 @@ GATES = {
     "Apache": (216, 235),
     "libsodium secretstream, *": (1, 1),
     "libhydrogen encrypt, *": (1, 1),
-    "libhydrogen sign": (4, 5),
+    "libhydrogen sign": (1, 1),
     "ccrypt, 64 MiB": (60_000, 68_000),
     "SHA-512 crypt": (3, 3),
     "Start-up: ccrypt, *": (8, 8),

@@ -3,7 +3,7 @@
 import pytest
 
 from support.machines import Native
-from support.tools import KEYMOAT, KEYMOAT_CC, TESTS, analyze, refusal, run
+from support.tools import KEYMOAT, KEYMOAT_CC, TESTS, analyze, refusal, relation, run
 
 SPLIT = """
 #include <stdlib.h>
@@ -140,10 +140,11 @@ int main(int argc, char **argv) {
   }
 }
 """
-CURSOR_HINTS = 'moves_cursor("header", "next"). moves_cursor("length", "next").'
+# It does not load its cursor at once, so only a hint can say that its entry may.
+CURSOR_HINT = 'moves_cursor("header", "next").'
 
 
-@pytest.mark.parametrize(("hints", "gates"), [("", 3), (CURSOR_HINTS, 1)])
+@pytest.mark.parametrize(("hints", "gates"), [("", 2), (CURSOR_HINT, 1)])
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_a_hint_gives_one_gate_to_what_moves_a_cursor(hints, gates, level, machine, tmp_path):
     assert "warning" not in harden(tmp_path, HEADER, 'narrow_gates("main").' + hints, level).stderr
@@ -152,9 +153,46 @@ def test_a_hint_gives_one_gate_to_what_moves_a_cursor(hints, gates, level, machi
     assert gates_in_a_round(tmp_path, "ordinary") == 0
 
 
+def test_a_cursor_that_is_loaded_at_once_needs_no_hint(machine, tmp_path):
+    source = HEADER.replace("  if (!next)\n    return 0;\n", "").replace(" || header(NULL)", "")
+    harden(tmp_path, source, 'narrow_gates("main").')
+    assert machine.run([tmp_path / "hardened", "4"], tmp_path).returncode == 0
+    assert gates_in_a_round(tmp_path) == 1
+    assert gates_in_a_round(tmp_path, "ordinary") == 0
+
+
 def test_a_cursor_that_tells_nothing_earns_a_warning(tmp_path):
-    warnings = harden(tmp_path, HEADER, 'moves_cursor("header", "nest").').stderr
-    assert "no test of 'nest' can tell whether 'header' needs the key" in warnings
+    warnings = harden(tmp_path, HEADER, 'moves_cursor("main", "argv").').stderr
+    assert "no test of 'argv' can tell whether 'main' needs the key" in warnings
+
+
+LAYERS = """
+#include <stdlib.h>
+struct box { char *key; void (*step)(struct box *); };
+struct job { struct box *box; int runs; };
+static void stir(struct box *box) { for (int i = 0; i < 8; i++) box->key[i] += i; }
+static void idle(struct box *box) {}
+static void step(struct box *box) { box->step(box); }
+static void layer(struct job *job) { job->runs++; step(job->box); }
+static void work(struct job *job) { layer(job); layer(job); layer(job); }
+int main(int argc, char **argv) {
+  struct box box = {calloc(8, 1), argc > 2 ? idle : stir};
+#pragma tainter cryptotag(box.key, red)
+  char *blue = calloc(8, 1);
+#pragma tainter cryptotag(blue, blue)
+  struct job job = {&box};
+  for (int i = atoi(argv[1]); i > 0; i--)
+    work(&job), rand();
+  return blue[argc] == 9;
+}
+"""
+
+
+def test_a_wide_gate_spans_thin_layers_and_finds_its_domain(tmp_path):
+    harden(tmp_path, LAYERS, 'narrow_gates("main"). one_gate("work").')
+    assert gates_in_a_round(tmp_path) == 1
+    rows = relation(tmp_path / "hardened.keymoat", "gates")
+    assert [row["domain"] for row in rows if row["function"] == "work"] == ["red"]
 
 
 NULLS = """

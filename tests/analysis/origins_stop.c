@@ -19,6 +19,8 @@ int main(int argc, char **argv) { // expect: declassified caller_memory
 #pragma tainter cryptotag(sponge)
   for (int i = 0; i < 8; i++)
     sponge[i] ^= data[i];
+  for (int i = 0; i < 64; i++)
+    sponge[i % 8] += sponge[(i + 1) % 8] * 5;
   char name[8]; // expect: public
   strncpy(name, argv[0], 8);
 }
