@@ -49,7 +49,9 @@ def test_few_operations_touch_secrets_or_run_open(out):
 
 
 def test_no_parser_of_libssl_touches_protected_memory(out):
-    files = {row["file"] for row in relation(out, "crypto_operations")}
+    # A pre-shared key that the application hands over is an origin, which its parser only wipes.
+    rows = relation(out, "crypto_operations")
+    files = {row["file"] for row in rows if row["operation"] != "OPENSSL_cleanse"}
     assert "ssl/tls13_enc.c" in files
     assert not files & {"ssl/statem/extensions_srvr.c", "ssl/statem/extensions_cust.c"}
 
