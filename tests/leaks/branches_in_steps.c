@@ -12,6 +12,16 @@ static void multiply(uint32_t *product, const uint32_t *factor) {
     product[i] = product[i] * factor[i] + i;
 }
 
+#define VARIANT(name, twist) \
+  static void name(uint32_t *product, const uint32_t *factor) { \
+    multiply(product, factor); \
+    product[0] += (twist); \
+  }
+VARIANT(first, 1)
+VARIANT(second, 2)
+VARIANT(third, 3)
+VARIANT(fourth, 4)
+
 static void ring_multiply(const struct ring *ring, uint32_t *product) {
   ring->multiply(product, base);
 }
@@ -39,7 +49,7 @@ int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE], rest[KEY_SIZE];
 #pragma tainter cryptotag(key)
   load(argv[1], key, sizeof key);
-  const struct ring ring = {multiply};
+  const struct ring rings[] = {{multiply}, {first}, {second}, {third}, {fourth}};
   uint32_t stepped[4] = {1, 1, 1, 1}; // expect: secret
   uint32_t halved[4] = {1, 1, 1, 1};  // expect: secret
   uint32_t in_ring[4] = {1, 1, 1, 1}; // expect: secret
@@ -50,7 +60,7 @@ int main(int argc, char **argv) {
     if (is_odd(rest))
       multiply(halved, base);
     if (key[bit / 8] & 1 << bit % 8)
-      ring_multiply(&ring, in_ring);
+      ring_multiply(&rings[argc], in_ring);
     halve(rest);
   }
   for (size_t i = 0; i < KEY_SIZE; i++)

@@ -35,7 +35,7 @@ int main(int argc, char **argv) {
 #pragma tainter cryptotag(key)
   load(argv[1], key, sizeof key);
   struct shelf shelf;
-  uint8_t *bytes = calloc(1, sizeof(struct user));
+  uint8_t *bytes = calloc(argc, sizeof(struct user) / 2);
   memcpy(bytes + sizeof(char *), key, sizeof key);
   put(&shelf, 0, bytes, sizeof(struct user));
   struct session *session = calloc(1, sizeof *session);
