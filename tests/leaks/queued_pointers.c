@@ -3,7 +3,7 @@
 
 struct queue {
   uint8_t *bytes;
-  size_t head, tail;
+  size_t tail;
 };
 
 static void enqueue(struct queue *queue, const void *item, size_t size) {
@@ -11,9 +11,9 @@ static void enqueue(struct queue *queue, const void *item, size_t size) {
   queue->tail += size;
 }
 
-static void dequeue(struct queue *queue, void *item, size_t size) {
-  memcpy(item, queue->bytes + queue->head, size);
-  queue->head += size;
+static const uint8_t *take(const uint8_t *bytes, void *item, size_t size) {
+  memcpy(item, bytes, size);
+  return bytes + size;
 }
 
 struct job {
@@ -21,14 +21,14 @@ struct job {
   uint8_t *to;
 };
 
-static void work(struct queue *queue) {
+static void work(const uint8_t *bytes) {
   const uint8_t *from;
   uint8_t *to;
-  dequeue(queue, (void *)&from, sizeof from);
-  dequeue(queue, (void *)&to, sizeof to);
+  bytes = take(bytes, (void *)&from, sizeof from);
+  bytes = take(bytes, (void *)&to, sizeof to);
   memcpy(to, from, KEY_SIZE);
   struct job job;
-  dequeue(queue, &job, sizeof job);
+  take(bytes, &job, sizeof job);
   memcpy(job.to, job.from, KEY_SIZE);
 }
 
@@ -43,7 +43,10 @@ int main(int argc, char **argv) {
   enqueue(&queue, (void *)&from, sizeof from);
   enqueue(&queue, (void *)&to, sizeof to);
   enqueue(&queue, &(struct job){first, second}, sizeof(struct job));
-  work(&queue);
+  static uint8_t between[64], last[64];
+  memcpy(between, queue.bytes, queue.tail);
+  memcpy(last, between, queue.tail);
+  work(last);
   free(queue.bytes);
   return finish(argv[2], second);
 }
