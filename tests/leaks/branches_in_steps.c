@@ -12,10 +12,10 @@ static void multiply(uint32_t *product, const uint32_t *factor) {
     product[i] = product[i] * factor[i] + i;
 }
 
-#define VARIANT(name, twist) \
-  static void name(uint32_t *product, const uint32_t *factor) { \
-    multiply(product, factor); \
-    product[0] += (twist); \
+#define VARIANT(name, twist)                                                                       \
+  static void name(uint32_t *product, const uint32_t *factor) {                                    \
+    multiply(product, factor);                                                                     \
+    product[0] += (twist);                                                                         \
   }
 VARIANT(first, 1)
 VARIANT(second, 2)

@@ -1,10 +1,10 @@
 // Words of the key pass through variables of pointer type, as in a generic container.
 #include "case.h"
 
-static void *cast[4];   // expect: secret
-static void *copied[4]; // expect: secret
-static void *moved[4];  // expect: secret
-static void *mixed[5];  // expect: secret
+static void *cast[4];    // expect: secret
+static void *copied[4];  // expect: secret
+static void *moved[4];   // expect: secret
+static void *mixed[5];   // expect: secret
 static void *shifted[5]; // expect: secret
 
 int main(int argc, char **argv) {
