@@ -101,12 +101,8 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.engine = engine
             case "analysis", "=", analysis if analysis in CHOICES:
                 request.analysis = analysis
-            case "allow-unmodelled", "", "":
-                request.allow_unmodelled = True
-            case "allow-threads-without-keys", "", "":
-                request.allow_threads_without_keys = True
-            case "audit", "", "":
-                request.audit = True
+            case "allow-unmodelled" | "allow-threads-without-keys" | "audit" as switch, "", "":
+                setattr(request, switch.replace("-", "_"), True)
             case "grant", "=", library if library:
                 request.grants.append(library_name(library))
             case "time-limit", "=", number:

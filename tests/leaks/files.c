@@ -34,5 +34,5 @@ int main(int argc, char **argv) {
     return 1;
   for (int i = 0; i < KEY_SIZE; i++)
     streamed[i] = getc(in);
-  return memcmp(streamed, in_place, KEY_SIZE) || finish(argv[2], streamed);
+  return memcmp(streamed, in_place, KEY_SIZE) != 0 || finish(argv[2], streamed);
 }
