@@ -1,17 +1,7 @@
 set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 
-add_library(runtime OBJECT
-  domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
-  domains/tables.c gates/calls.S gates/calls.c gates/coroutines.c gates/counts.c gates/frames.S
-  gates/gates.S gates/jumps.c gates/locals.c gates/outside.c gates/stacks.c gates/unwind.c
-  libc/expressions.c libc/memory_streams.c libc/passwords.c libc/precautions.c libc/scratch.c
-  libc/random.c libc/results.c libc/sort.c libc/streams.c libc/strings.c
-  memory/allocators.c memory/arenas.c memory/bins.c memory/blocks.c memory/heap.c
-  memory/labels.c memory/locks.c memory/mappings.c memory/page_map.c memory/pages.c memory/places.c
-  memory/questions.S memory/scopes.c memory/shadows.c
-  process/alternate_stacks.c process/audit.c process/crashes.c process/faults.c process/filters.c
-  process/handlers.c process/limits.c process/messages.c process/one_thread.c
-  process/replacements.c process/signals.c process/start.c process/threads.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c */*.S)
+add_library(runtime OBJECT ${sources})
 target_include_directories(runtime PRIVATE .)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE

@@ -2,7 +2,7 @@
 // noted outside it. So a block can be had while the domain is closed, and a small domain is one
 // page. jemalloc would spend megabytes on each, and has at most 4,095 arenas.
 
-#include "domains.h"
+#include "state.h"
 
 #include <errno.h>
 #include <string.h>

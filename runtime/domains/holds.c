@@ -1,7 +1,7 @@
 // `begin` and `end`. On a resident domain they take no lock, and write only the thread's own
 // record. A signal handler may use the same domain between any two steps here.
 
-#include "domains.h"
+#include "state.h"
 
 #include <errno.h>
 
@@ -56,14 +56,14 @@ static inline void note_use(struct holder *holder, int key) {
   atomic_store_explicit(&holder->holds[key].last_use, now, memory_order_relaxed);
 }
 
-void keymoat_note_use(int key) { note_use(keymoat_thread.holder, key); }
+void keymoat_note_use(int key) { note_use(keymoat_holder, key); }
 
 static inline uint8_t *likely_key(struct holder *holder, keymoat_domain domain) {
   return &holder->likely_keys[domain % sizeof holder->likely_keys];
 }
 
 INLINE bool begin_resident(keymoat_domain domain, enum level level) {
-  struct holder *holder = keymoat_thread.holder;
+  struct holder *holder = keymoat_holder;
   const struct snapshot then = read_rights(holder);
   int key = *likely_key(holder, domain);
   if (keymoat_owners.of_key[key] != domain) {
@@ -102,7 +102,7 @@ static inline int begun_key(struct holder *holder, keymoat_domain domain) {
 }
 
 static int begin_for_all(struct domain *domain, enum level level) {
-  struct holder *holder = keymoat_thread.holder;
+  struct holder *holder = keymoat_holder;
   int place = begun_key(holder, domain->handle);
   if (!place)
     for (place = KEYS - 1; place && levels_of(&holder->holds[place]);)
@@ -121,7 +121,7 @@ WRITES_RIGHTS static int begin_slowly(struct request *request) {
   if (request->permissions != PROT_READ && request->permissions != READ_WRITE)
     return EINVAL;
   const enum level level = level_of(request->permissions);
-  if (!keymoat_settings.key_bits)
+  if (!keymoat_uses_keys())
     return begin_for_all(request->domain, level);
   if (!keymoat_bind_key(request->domain))
     return EBUSY;
@@ -133,8 +133,8 @@ static int slowly(keymoat_work *work, keymoat_domain domain, int permissions) {
 }
 
 APART WRITES_RIGHTS static int begin_in_any_case(keymoat_domain domain, int permissions) {
-  if (keymoat_thread.holder && keymoat_settings.key_bits && domain &&
-      (permissions | PROT_WRITE) == READ_WRITE && begin_resident(domain, level_of(permissions)))
+  if (keymoat_holder && keymoat_uses_keys() && domain && (permissions | PROT_WRITE) == READ_WRITE &&
+      begin_resident(domain, level_of(permissions)))
     return 0;
   return slowly(begin_slowly, domain, permissions);
 }
@@ -146,7 +146,7 @@ APART static int catch_up(void) {
 
 // The short way is for an outermost `begin` of a domain that has the key which it had last time.
 WRITES_RIGHTS int keymoat_domain_begin(keymoat_domain domain, int permissions) {
-  struct holder *holder = keymoat_thread.holder;
+  struct holder *holder = keymoat_holder;
   if (UNLIKELY(!holder || !keymoat_owners.key_bits || (permissions | PROT_WRITE) != READ_WRITE))
     return begin_in_any_case(domain, permissions);
   const struct snapshot then = read_rights(holder);
@@ -175,7 +175,7 @@ static void end_for_all(struct hold *hold) {
 }
 
 static int end_slowly(struct request *request) {
-  struct holder *holder = keymoat_thread.holder;
+  struct holder *holder = keymoat_holder;
   const int place = begun_key(holder, request->handle);
   if (place)
     end_for_all(&holder->holds[place]);
@@ -183,8 +183,8 @@ static int end_slowly(struct request *request) {
 }
 
 APART WRITES_RIGHTS static int end_in_any_case(keymoat_domain domain) {
-  struct holder *holder = keymoat_thread.holder;
-  if (!holder || !keymoat_settings.key_bits)
+  struct holder *holder = keymoat_holder;
+  if (!holder || !keymoat_uses_keys())
     return slowly(end_slowly, domain, PROT_NONE);
   const struct snapshot then = read_rights(holder);
   const int key = begun_key(holder, domain);
@@ -199,7 +199,7 @@ APART WRITES_RIGHTS static int end_in_any_case(keymoat_domain domain) {
 }
 
 WRITES_RIGHTS int keymoat_domain_end(keymoat_domain domain) {
-  struct holder *holder = keymoat_thread.holder;
+  struct holder *holder = keymoat_holder;
   if (UNLIKELY(!holder || !keymoat_owners.key_bits))
     return end_in_any_case(domain);
   const struct snapshot then = read_rights(holder);
@@ -214,7 +214,7 @@ WRITES_RIGHTS int keymoat_domain_end(keymoat_domain domain) {
 }
 
 void keymoat_end_all(struct holder *holder) {
-  for (int place = 1; place < KEYS && !keymoat_settings.key_bits; place++)
+  for (int place = 1; place < KEYS && !keymoat_uses_keys(); place++)
     while (levels_of(&holder->holds[place]))
       end_for_all(&holder->holds[place]);
 }

@@ -1,6 +1,6 @@
 // Any number of domains over the few protection keys. The one that was used longest ago gives way.
 
-#include "domains.h"
+#include "state.h"
 
 #include <errno.h>
 
@@ -39,9 +39,9 @@ static bool disown(struct domain *domain) {
 }
 
 bool keymoat_release_key(struct domain *domain) {
-  keymoat_seal_owners(false);
+  keymoat_make_writable(&keymoat_owners);
   const bool is_released = disown(domain);
-  keymoat_seal_owners(true);
+  keymoat_make_read_only(&keymoat_owners);
   return is_released;
 }
 
@@ -56,7 +56,7 @@ static int idle_key(void) {
 static int new_key(void) {
   const int most = keymoat_owners.tables->most_keys;
   const bool may_take = !most || __builtin_popcount(keymoat_owners.key_bits) / 2 < most;
-  const int key = may_take ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : -1;
+  const int key = may_take ? keymoat_new_key() : -1;
   if (key < 0)
     return 0;
   keymoat_owners.key_bits |= bits_of(key);
@@ -88,21 +88,21 @@ static int evict(void) {
 
 // The key has no pages while the threads' rights to it change.
 bool keymoat_bind_key(struct domain *domain) {
-  if (domain->key || !keymoat_settings.key_bits)
+  if (domain->key || !keymoat_uses_keys())
     return domain->key;
-  keymoat_seal_owners(false);
+  keymoat_make_writable(&keymoat_owners);
   int key = idle_key();
   key = key ? key : new_key();
   key = key ? key : evict();
   if (key) {
-    if ((keymoat_thread.holder->shared ^ rights_at(level_of(domain->shared))) & bits_of(key))
+    if ((keymoat_holder->shared ^ rights_at(level_of(domain->shared))) & bits_of(key))
       keymoat_share_key(key, level_of(domain->shared));
     domain->key = key;
     keymoat_update_pages(domain);
     keymoat_owners.epoch++;
     keymoat_owners.of_key[key] = domain->handle;
   }
-  keymoat_seal_owners(true);
+  keymoat_make_read_only(&keymoat_owners);
   return key;
 }
 
@@ -112,7 +112,7 @@ static int protect(struct request *request) {
   if (wanted & ~(READ_WRITE | PROT_EXEC))
     return EINVAL;
   const bool is_resident = keymoat_bind_key(domain);
-  if (!is_resident && is_execute_only(wanted) && keymoat_settings.key_bits)
+  if (!is_resident && is_execute_only(wanted) && keymoat_uses_keys())
     return EBUSY;
   domain->shared = wanted;
   if (is_resident)

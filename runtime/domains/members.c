@@ -3,7 +3,7 @@
 // Only a thread itself can write its PKRU. So each is sent a signal that no program blocks, and the
 // handler changes the copy that the kernel restores.
 
-#include "domains.h"
+#include "state.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -12,11 +12,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+_Thread_local struct holder *keymoat_holder;
 static atomic_int unanswered;
 
 // A thread that has not joined has no rights.
 static uint32_t own_rights(uint32_t key_bits) {
-  const struct holder *holder = keymoat_thread.holder;
+  const struct holder *holder = keymoat_holder;
   uint32_t rights = holder ? holder->shared & key_bits : key_bits;
   for (int key = 1; holder && key < KEYS; key++)
     rights &= rights_at(holder->holds[key].levels) | ~bits_of(key);
@@ -27,9 +28,7 @@ static void set_shared(struct holder *holder, int key, enum level level) {
   holder->shared = (holder->shared & ~bits_of(key)) | (rights_at(level) & bits_of(key));
 }
 
-static uint32_t own_signals(void) {
-  return keymoat_thread.holder ? keymoat_thread.holder->signals : 0;
-}
+static uint32_t own_signals(void) { return keymoat_holder ? keymoat_holder->signals : 0; }
 
 void keymoat_take_domain_rights(void) {
   for (bool is_stale = keymoat_owners.key_bits; is_stale;) {
@@ -43,8 +42,8 @@ void keymoat_save_domain_rights(ucontext_t *context) {
   const uint32_t key_bits = keymoat_owners.key_bits, rights = own_rights(key_bits);
   if (!key_bits)
     return;
-  if (keymoat_thread.holder)
-    keymoat_thread.holder->signals++;
+  if (keymoat_holder)
+    keymoat_holder->signals++;
   keymoat_change_saved_rights(context, ~key_bits, rights);
   // A gate that has read PKRU is about to write it back.
   greg_t *registers = context->uc_mcontext.gregs;
@@ -80,7 +79,7 @@ static void interrupt(pid_t thread) {
 
 static void interrupt_others(void) {
   for (const struct member *each = keymoat_owners.tables->members; each; each = each->next)
-    if (each->holder != keymoat_thread.holder)
+    if (each->holder != keymoat_holder)
       interrupt(each->id);
   for (int left = 0; (left = unanswered);)
     keymoat_system_call(SYS_futex, (long)&unanswered, FUTEX_WAIT_PRIVATE, left, 0, 0, 0);
@@ -106,7 +105,7 @@ void keymoat_fence_members(void) {
 }
 
 int keymoat_join(void) {
-  if (keymoat_thread.holder)
+  if (keymoat_holder)
     return 0;
   struct tables *tables = keymoat_owners.tables;
   struct member *member = __keymoat_malloc(sizeof *member);
@@ -125,7 +124,7 @@ int keymoat_join(void) {
       set_shared(holder, key, level_of(keymoat_find_domain(keymoat_owners.of_key[key])->shared));
   *member = (struct member){tables->members, holder, gettid()};
   tables->members = member;
-  keymoat_thread.holder = holder;
+  keymoat_holder = holder;
   keymoat_take_domain_rights();
   return 0;
 }
@@ -144,7 +143,7 @@ void keymoat_join_domains(void) {
 bool keymoat_join_on_fault(const struct signal *signal) {
   const bool is_new = signal->number == SIGSEGV && signal->details->si_code == SEGV_PKUERR &&
                       keymoat_owners.key_bits & bits_of((int)signal->details->si_pkey) &&
-                      !keymoat_thread.holder;
+                      !keymoat_holder;
   if (is_new)
     keymoat_join_domains();
   return is_new;
@@ -165,21 +164,23 @@ static void remove_members(const struct holder *own, bool removes_own) {
 }
 
 void keymoat_forget_other_members(void) {
-  remove_members(keymoat_thread.holder, false);
+  remove_members(keymoat_holder, false);
   if (keymoat_owners.tables->members)
     keymoat_owners.tables->members->id = gettid();
 }
 
 static int leave(struct request *request) {
   (void)request;
-  const struct holder *own = keymoat_thread.holder;
-  keymoat_thread.holder = NULL;
+  const struct holder *own = keymoat_holder;
+  keymoat_holder = NULL;
   keymoat_take_domain_rights();
   remove_members(own, true);
   return 0;
 }
 
-void keymoat_leave_domains(void) {
-  if (keymoat_thread.holder)
+static void leave_domains(void) {
+  if (keymoat_holder)
     keymoat_on_tables(leave, &(struct request){0});
 }
+
+LAYER(DOMAINS, [ON_THREAD_END] = leave_domains);

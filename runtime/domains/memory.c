@@ -1,6 +1,6 @@
 // The mappings of a domain.
 
-#include "domains.h"
+#include "state.h"
 
 #include <errno.h>
 
@@ -10,8 +10,8 @@ static int set_pages(const struct domain *domain, const struct mapping *mapping)
   int allowed = domain->shared | (domain->shared & PROT_WRITE ? PROT_READ : 0);
   allowed |= domain->key || domain->begun[WRITES] ? READ_WRITE : 0;
   allowed |= domain->begun[READS] ? PROT_READ : 0;
-  const int key = keymoat_settings.key_bits ? domain->key : -1;
-  return pkey_mprotect(mapping->start, mapping->size, mapping->permissions & allowed, key);
+  const int key = keymoat_uses_keys() ? domain->key : -1;
+  return keymoat_protect_with(key, mapping->start, mapping->size, mapping->permissions & allowed);
 }
 
 // To go on would leave pages with a key that another domain is about to get.

@@ -1,6 +1,6 @@
 // The table of domains, and the one way in to it.
 
-#include "domains.h"
+#include "state.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -23,11 +23,6 @@ static void unlock(void) {
   const uint64_t before = mask_before_lock;
   pthread_mutex_unlock(&mutex);
   keymoat_set_mask(before);
-}
-
-void keymoat_seal_owners(bool sealed) {
-  if (mprotect(&keymoat_owners, PAGE, sealed ? PROT_READ : READ_WRITE))
-    keymoat_die("cannot seal the table of keys");
 }
 
 static int lock_mappings(struct request *unused) {
@@ -62,11 +57,11 @@ static void start(void) {
   struct tables *tables = __keymoat_malloc(sizeof *tables);
   if (!tables || (errno = pthread_atfork(lock, unlock, in_child)))
     keymoat_die("cannot make the table of domains");
-  keymoat_seal_settings(false);
+  keymoat_make_writable(&keymoat_settings);
   keymoat_locate_saved_rights();
-  keymoat_seal_settings(true);
+  keymoat_make_read_only(&keymoat_settings);
   keymoat_owners.tables = tables;
-  keymoat_seal_owners(true);
+  keymoat_make_read_only(&keymoat_owners);
 }
 
 bool keymoat_has_domains(void) { return keymoat_owners.tables; }

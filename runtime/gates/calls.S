@@ -3,7 +3,7 @@
 // one. When no gate is needed, these go straight on to the callee. The common gate and the reverse
 // gate are in gates.S; for any other, they gather a `struct call` for calls.c.
 
-#include "function.inc"
+#include "base/function.inc"
 
 // A variadic callee looks at al.
 .macro go_on

@@ -1,6 +1,6 @@
 // Takes the calls that calls.S has gathered through a gate.
 
-#include "runtime.h"
+#include "gates.h"
 
 struct call {
   uint64_t arguments[6];

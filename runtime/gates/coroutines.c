@@ -2,7 +2,7 @@
 // the ordinary stack that `makecontext` was given, and so it does not matter how a program
 // switches: OpenSSL starts a job with `setcontext`, and resumes it with `_longjmp`.
 
-#include "runtime.h"
+#include "gates.h"
 
 #include <errno.h>
 #include <pthread.h>

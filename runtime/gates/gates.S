@@ -1,7 +1,7 @@
 // The gates. A signal may arrive between any two instructions here, so at each of them: the key is
 // open whenever rsp is on the protected stack, and no register holds a secret when it is not.
 
-#include "function.inc"
+#include "base/function.inc"
 
 #define STACKS(field) STACKS_##field(%rbx)
 #define PERSONALITY_ENCODING 0x1b  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
@@ -278,25 +278,6 @@ function keymoat_leave_with_registers
   call *%r12
   second_half leave, , go_back_in, r15, r14, r13, r12, rbx
 end keymoat_leave_with_registers
-
-// The kernel starts every handler with the key closed, even on the protected stack. It leaves most
-// registers as the interrupted code had them, and restores them all afterwards.
-  .hidden keymoat_signal_entry
-function keymoat_signal_entry
-  .irp register, ebx, ebp, r8d, r9d, r10d, r11d, r12d, r13d, r14d, r15d
-  xor %\register, %\register
-  .endr
-  test_stack
-  jnc keymoat_on_signal
-  cmpl $0, KEY_BITS
-  je keymoat_on_signal
-  mov %rdx, %r8
-  mov %rcx, %r9
-  read_rights
-  write_open r9
-  mov %r8, %rdx
-  jmp keymoat_on_signal
-end keymoat_signal_entry
 
   .hidden keymoat_change_rights
 function keymoat_change_rights

@@ -1,20 +1,13 @@
 // Going in and out of gates, and the stacks that they run on.
 #pragma once
 
-#include "base.h"
-#include "memory/memory.h"
+#include "pages/pages.h"
+
+#include <pthread.h>
 
 #pragma GCC visibility push(hidden)
 
-// counts.c
-
-void keymoat_start_counting(void);
-// For a gate, and for the way back from a reverse gate.
-void keymoat_count_gate(label_set opened);
-
 // stacks.c
-
-enum { SIGNAL_AREA = 128 << 10 };
 
 // The protected memory that goes with one label and one ordinary stack: a thread's, or a
 // coroutine's. Those of label 0 are the base of the others. One of them is current, and stays so
@@ -52,9 +45,8 @@ static inline char *signal_area_of(const struct stacks *stacks) {
   return stacks->locals_start + STACK_GUARD;
 }
 
-// The gate takes its long way for a thread's first time with a label, and to widen another gate;
-// and always once a label lacks a key, or there are coroutines or handlers on alternate stacks.
-extern atomic_bool keymoat_enters_slowly;
+// The gate takes this long way for a thread's first time with a label, to widen another gate, and
+// whenever `keymoat_enters_slowly`.
 uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label label);
 // What that way does on the ordinary stack, before it goes to the current one and when it is back.
 void keymoat_hold_open(void);
@@ -67,8 +59,6 @@ struct stacks *keymoat_current_stacks(void);
 // Those of `label` that have the same base as `other`.
 struct stacks *keymoat_stacks_of(struct stacks *other, keymoat_label label);
 void keymoat_make_current(struct stacks *stacks);
-// The addresses that those of one label take.
-size_t keymoat_room_for_stacks(size_t most_locals);
 void keymoat_unmap_stacks(struct stacks *base);
 // Takes back what a jump up the ordinary stack abandons.
 void keymoat_abandon_frames(const char *from, const char *to);
@@ -85,8 +75,61 @@ void keymoat_trim_locals(size_t room);
 // The base of those of the coroutine whose stack `address` is on, or else of the thread's own.
 struct stacks *keymoat_stacks_at(const void *address);
 
-// outside.c: runs `body` with the key closed, on an ordinary copy of `block`, which it may change.
+// shelter.c
+
+enum { ROOM_FOR_A_SIGNAL = 32 << 10 };
+
+// What a gate has changed, so that no signal puts its registers on an alternate stack.
+struct shelter {
+  stack_t displaced; // The thread's own alternate stack, or all zeros.
+  uint64_t blocked;
+};
+
+// The signals that may arrive there at any time.
+extern _Atomic(uint64_t) keymoat_alternate_signals;
+void keymoat_take_shelter(struct stacks *stacks);
+void keymoat_leave_shelter(void);
+// The alternate stack that the program knows of.
+stack_t keymoat_alternate_stack(const ucontext_t *context);
+// `sigaltstack`, past the runtime's replacement.
+long keymoat_exchange_signal_stack(const stack_t *new, stack_t *old);
+
+// threads.c
+
+enum { MOST_THREADS = 1 << 16 };
+
+struct thread {
+  struct stacks *stacks; // Those of the latest gate.
+  struct stacks own;
+  _Atomic(pthread_t) *entry; // In keymoat_threads; null until the thread is attached.
+  struct shelter shelter;
+  unsigned running_handlers; // One that was left by a jump still counts.
+};
+static_assert(offsetof(struct thread, stacks) == THREAD_STACKS, "see layout.h");
+
+extern _Thread_local struct thread keymoat_thread __attribute__((tls_model("initial-exec")));
+// Every thread that has entered a gate, with zeros between.
+extern _Atomic(pthread_t) keymoat_threads[MOST_THREADS];
+extern atomic_size_t keymoat_thread_limit;
+// Comes before a thread's first gate, and sees that the layers learn of its end.
+void keymoat_attach_thread(void);
+
+static inline bool keymoat_on_protected_stack(const void *address) {
+  return lies_in(address, keymoat_thread.stacks->bottom, keymoat_thread.stacks->size);
+}
+
+static inline bool keymoat_in_gate(void) {
+  const void *top = NULL; // __builtin_frame_address would make the caller set up a frame.
+  __asm__("mov %%rsp, %0" : "=r"(top));
+  return keymoat_on_protected_stack(top);
+}
+
+// outside.c
+
+// Runs `body` with the key closed, on an ordinary copy of `block`, which it may change.
 void keymoat_run_closed(keymoat_body *body, void *block, size_t size);
+// memcpy inside a gate.
+void keymoat_copy(void *to, const void *from, size_t size);
 
 // calls.c: what the gates of calls.S call.
 
@@ -97,16 +140,15 @@ uint64_t keymoat_stay_open_for(struct call *call);
 // `keymoat_let_close`, for a caller that has arguments in its registers.
 KEYMOAT_QUESTION void keymoat_let_close_quietly(void);
 
-// gates.S and frames.S
+// gates.S
 
 uint32_t keymoat_switch_stacks(keymoat_body *body, void *block, struct stacks *stacks);
 // PKRU = PKRU & kept | added.
 void keymoat_change_rights(uint32_t kept, uint32_t added);
-void keymoat_signal_entry(int number, siginfo_t *details, void *context);
-_Noreturn void keymoat_return_from_signal(ucontext_t *context);
-void keymoat_call_on_stack(keymoat_body *body, void *block, char *top);
-// Returns a negated errno on failure. It is no cancellation point, and no replacement sees it.
-long keymoat_system_call(long number, long first, long second, long third, long fourth, long fifth,
-                         long sixth);
+// The offsets in keymoat_gates between which eax holds a copy of PKRU, up to a pair of zeros.
+extern const struct window {
+  uint32_t first, last;
+} keymoat_windows[];
+extern const char keymoat_gates_start[];
 
 #pragma GCC visibility pop

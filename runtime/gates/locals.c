@@ -1,6 +1,6 @@
 // Variables that live on another stack than their function's.
 
-#include "runtime.h"
+#include "gates.h"
 
 #include <errno.h>
 

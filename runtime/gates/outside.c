@@ -1,6 +1,6 @@
 // Protected pointers that come from, or go to, code that was not analysed.
 
-#include "runtime.h"
+#include "gates.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -68,6 +68,23 @@ static uint32_t call_staying_open(void *block) {
 
 uint32_t __keymoat_stay_open(keymoat_body *body, void *block, keymoat_label label) {
   return __keymoat_enter(call_staying_open, &(struct open_call){body, block}, label);
+}
+
+struct copy {
+  void *to;
+  const void *from;
+  size_t size;
+};
+
+static uint32_t copy_inside(void *block) {
+  const struct copy *copy = block;
+  memcpy(copy->to, copy->from, copy->size);
+  return 0;
+}
+
+void keymoat_copy(void *to, const void *from, size_t size) {
+  __keymoat_enter(copy_inside, &(struct copy){to, from, size},
+                  __keymoat_widen(keymoat_label_at(to), from));
 }
 
 void *__keymoat_lend(void *buffer, size_t size) {

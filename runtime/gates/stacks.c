@@ -3,19 +3,17 @@
 //
 //   guard | stack | unused locals, which guard too | locals in use | guard | signal area
 //
-// process/alternate_stacks.c explains the last.
+// shelter.c explains the last.
 //
 // A gate keeps the domains of the one that it is entered during. So labels only widen inward, and
 // when one becomes current, no frame is on its stack.
 
-#include "runtime.h"
+#include "gates.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
 enum { LONGEST_JUMP = 64 << 20, TABLE_SIZE = MOST_LABELS * sizeof(struct stacks) };
-
-HOT_DATA atomic_bool keymoat_enters_slowly;
 
 // Just inside, so that a gate counts as entered as soon as it has switched.
 static char *stack_start(const struct stacks *stacks) {
@@ -30,11 +28,6 @@ static void learn_rights(struct stacks *stacks) {
 static _Noreturn void no_stack(void) {
   errno = ENOMEM;
   keymoat_die("cannot make a protected stack");
-}
-
-size_t keymoat_room_for_stacks(size_t most_locals) {
-  return STACK_GUARD + keymoat_settings.stack_size + STACK_GUARD + most_locals + STACK_GUARD +
-         SIGNAL_AREA;
 }
 
 static void map_stacks(struct stacks *stacks, struct stacks *base, keymoat_label label) {
@@ -175,7 +168,7 @@ void keymoat_hold_open(void) {
 }
 
 void keymoat_let_close(void) {
-  if (keymoat_thread.held)
+  if (keymoat_held)
     keymoat_hold(0);
   if (keymoat_alternate_signals)
     keymoat_leave_shelter();

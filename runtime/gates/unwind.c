@@ -2,7 +2,7 @@
 // an unwinder outside, and one inside holds secrets. So each gate catches what reaches it, changes
 // sides as it would on a return, and lets the unwinding go on from there.
 
-#include "runtime.h"
+#include "gates.h"
 
 #include <dlfcn.h>
 #include <errno.h>

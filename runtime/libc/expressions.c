@@ -2,7 +2,7 @@
 // protected string is matched against a copy, which is compiled in protected memory for that one
 // call. For this the runtime notes the source of every expression.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <errno.h>
 #include <pthread.h>

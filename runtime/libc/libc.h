@@ -1,18 +1,19 @@
-// What stands in for the functions of libc that would leave a copy of a secret behind, or follow a
-// pointer to protected memory later.
+// The top layer: what stands in for functions of libc. They would leave a copy of a secret behind,
+// follow a pointer to protected memory later, carry an open key along, or take away what the
+// runtime needs.
 #pragma once
 
-#include "base.h"
+#include "signals/signals.h"
 
 #pragma GCC visibility push(hidden)
 
 // scratch.c
 
 // What becomes of the blocks that libc allocates on this thread.
-struct scratch {
+extern _Thread_local struct scratch {
   enum scratch_mode { SCRATCH_ORDINARY, SCRATCH_WIPED, SCRATCH_PROTECTED } mode;
   struct scratch_block *to_wipe;
-};
+} keymoat_scratch __attribute__((tls_model("initial-exec")));
 
 void keymoat_prepare_scratch(void);
 // Runs `body` in a gate that opens `opened`. What libc allocates meanwhile has the label `home`.

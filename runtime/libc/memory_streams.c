@@ -2,7 +2,7 @@
 // to the program's variables whenever they are flushed. These take a gate for each access, so any
 // code may flush them.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <errno.h>
 #include <stdlib.h>

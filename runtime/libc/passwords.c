@@ -1,6 +1,6 @@
 // libc's `getpass` reads through an ordinary stream, into an ordinary block.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <termios.h>
 

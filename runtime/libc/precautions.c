@@ -2,7 +2,7 @@
 // files or lets it back in. Protected pages have had the first and the third already, and hold
 // other secrets too. So these calls succeed as they would have, and leave those pages as they are.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <errno.h>
 #include <stdlib.h>

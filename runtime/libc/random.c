@@ -1,7 +1,7 @@
 // libc's generator, for a program that seeds it with a secret. Its state is protected, and so is
 // not the one that outside code draws from.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Functions of libc that return a buffer of their own, which the next call uses again.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <arpa/inet.h>
 #include <time.h>

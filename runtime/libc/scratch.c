@@ -5,7 +5,7 @@
 // time zone or a translation that it loads on the way, they are ordinary, and wiped when it frees
 // them.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -19,13 +19,15 @@ struct scratch_block {
   size_t size;
 };
 
+_Thread_local struct scratch keymoat_scratch;
+
 // A signal handler runs outside the gate.
 static bool is_protecting(void) {
-  return keymoat_thread.scratch.mode == SCRATCH_PROTECTED && keymoat_in_gate();
+  return keymoat_scratch.mode == SCRATCH_PROTECTED && keymoat_in_gate();
 }
 
 static void *remember(void *start, size_t size) {
-  struct scratch *scratch = &keymoat_thread.scratch;
+  struct scratch *scratch = &keymoat_scratch;
   if (!start || scratch->mode != SCRATCH_WIPED)
     return start;
   struct scratch_block *note = malloc(sizeof *note);
@@ -39,7 +41,7 @@ static void *remember(void *start, size_t size) {
 }
 
 static struct scratch_block *note_of(const void *start) {
-  const struct scratch *scratch = &keymoat_thread.scratch;
+  const struct scratch *scratch = &keymoat_scratch;
   struct scratch_block *note = start && scratch->mode == SCRATCH_WIPED ? scratch->to_wipe : NULL;
   while (note && note->start != start)
     note = note->next;
@@ -47,7 +49,7 @@ static struct scratch_block *note_of(const void *start) {
 }
 
 static void forget_blocks(void) {
-  struct scratch *scratch = &keymoat_thread.scratch;
+  struct scratch *scratch = &keymoat_scratch;
   for (struct scratch_block *note = NULL; (note = scratch->to_wipe); free(note))
     scratch->to_wipe = note->next;
 }
@@ -108,7 +110,7 @@ static void switch_to(enum scratch_mode mode) {
   forget_blocks();
   if (mode == SCRATCH_PROTECTED) // This loads the locale's converter, which libc keeps.
     (void)mbrtowc(NULL, NULL, 0, &(mbstate_t){0});
-  keymoat_thread.scratch.mode = mode;
+  keymoat_scratch.mode = mode;
   errno = saved_errno;
 }
 

@@ -1,7 +1,7 @@
 // glibc's `qsort` merges through an ordinary heap block. This one is as stable, and uses a
 // protected one.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // The buffers of glibc's streams. `setvbuf` cannot swap the buffer of a stream that has read ahead,
 // so this works on the fields of `FILE`, which are part of glibc's ABI.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Functions of libc that keep a string, a part of one, or a pointer to one.
 
-#include "runtime.h"
+#include "libc.h"
 
 #include <stdlib.h>
 #include <string.h>

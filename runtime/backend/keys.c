@@ -1,0 +1,27 @@
+// Protection keys.
+
+#include "backend.h"
+
+#include <cpuid.h>
+
+int keymoat_new_key(void) { return keymoat_uses_keys() ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : -1; }
+
+int keymoat_protect_with(int key, void *start, size_t size, int permissions) {
+  return pkey_mprotect(start, size, permissions, key);
+}
+
+void keymoat_locate_saved_rights(void) {
+  enum { XSAVE_LEAF = 0xd, PKRU_COMPONENT = 9 };
+  unsigned size = 0, unused = 0;
+  __get_cpuid_count(XSAVE_LEAF, PKRU_COMPONENT, &size, &keymoat_settings.pkru_offset, &unused,
+                    &unused);
+}
+
+// The kernel takes PKRU from the frame when the handler returns.
+void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t added) {
+  enum { PKRU_BIT = 1 << 9 };
+  struct _xstate *state = (struct _xstate *)context->uc_mcontext.fpregs;
+  uint32_t *rights = (uint32_t *)((char *)state + keymoat_settings.pkru_offset);
+  *rights = (state->xstate_hdr.xstate_bv & PKRU_BIT ? *rights & kept : 0) | added;
+  state->xstate_hdr.xstate_bv |= PKRU_BIT;
+}

@@ -1,0 +1,121 @@
+// The process's labels. Each hardened program or set of libraries brings its own when it is loaded.
+// A union that none of them has named is added when a gate first needs it.
+
+#include "pages.h"
+
+#include <errno.h>
+#include <string.h>
+
+static bool is_subset(uint64_t domains, uint64_t of) { return !(domains & ~of); }
+
+// The label with the fewest domains that has all of `domains`; null if there is none.
+static const struct label *narrowest(uint64_t domains) {
+  const struct label *best = NULL, *end = keymoat_labels.all + keymoat_labels.count;
+  for (const struct label *each = keymoat_labels.all; each < end; each++)
+    if (is_subset(domains, each->domains) &&
+        (!best || __builtin_popcountl(each->domains) < __builtin_popcountl(best->domains)))
+      best = each;
+  return best;
+}
+
+static keymoat_label handle_of(const struct label *label) {
+  return label_with(label - keymoat_labels.all);
+}
+
+static void admit(struct label *outer, const struct label *inner) {
+  if (is_subset(inner->domains, outer->domains)) {
+    outer->subset_bits |= bits_of(inner->key);
+    outer->subsets |= (label_set)1 << (inner - keymoat_labels.all);
+  }
+}
+
+static const struct label *add(uint64_t domains, int key) {
+  struct label *new = &keymoat_labels.all[keymoat_labels.count];
+  char *page = keymoat_map_and_claim(PAGE, key);
+  if (!page)
+    keymoat_die("cannot protect memory");
+  keymoat_make_writable(&keymoat_labels);
+  *new = (struct label){.domains = domains, .key = key, .keyed_page = page};
+  for (struct label *each = keymoat_labels.all; each <= new; each++) {
+    admit(each, new);
+    admit(new, each);
+  }
+  keymoat_labels.key_bits |= bits_of(key);
+  if (key < 0)
+    keymoat_labels.lack_keys = keymoat_enters_slowly = true;
+  keymoat_labels.count++;
+  keymoat_make_read_only(&keymoat_labels);
+  return new;
+}
+
+void keymoat_start_labels(void) { add(0, keymoat_settings.key); }
+
+static keymoat_label named_label(uint64_t domains) {
+  const struct label *found = narrowest(domains);
+  if (found && found->domains == domains)
+    return handle_of(found);
+  if (keymoat_labels.count == MOST_LABELS) {
+    errno = E2BIG;
+    keymoat_die("the process's domains meet in more than 63 different sets");
+  }
+  return handle_of(add(domains, keymoat_new_key()));
+}
+
+// Returns the number of the first. Libraries that were analysed together bring the same names.
+static unsigned add_domains(const char *names) {
+  const char **known = keymoat_labels.domain_names;
+  unsigned first = 0;
+  while (first < MOST_DOMAINS && known[first]) {
+    const bool starts_list = !first || !strchr(known[first - 1], ' ')[1];
+    if (starts_list && strcmp(known[first], names) == 0)
+      return first;
+    first++;
+  }
+  keymoat_make_writable(&keymoat_labels);
+  unsigned next = first;
+  for (; *names && next < MOST_DOMAINS; names = strchr(names, ' ') + 1)
+    known[next++] = names;
+  keymoat_make_read_only(&keymoat_labels);
+  if (*names) {
+    errno = E2BIG;
+    keymoat_die("the process has more than 64 domains");
+  }
+  named_label(UINT64_MAX >> (MOST_DOMAINS - next)); // So that every union has a superset.
+  return first;
+}
+
+keymoat_label __keymoat_add_label(const char *names, uint32_t set) {
+  __keymoat_start();
+  const int saved_errno = errno;
+  keymoat_lock_pages();
+  const keymoat_label label = named_label((uint64_t)set << add_domains(names));
+  keymoat_unlock_pages();
+  errno = saved_errno;
+  return label;
+}
+
+// A superset with a key serves better than a new label without one.
+__attribute__((noinline)) static keymoat_label add_union(uint64_t domains) {
+  static atomic_bool has_no_keys;
+  if (has_no_keys || keymoat_is_filtered || keymoat_labels.count == MOST_LABELS)
+    return handle_of(narrowest(domains));
+  const int saved_errno = errno;
+  keymoat_lock_pages();
+  const struct label *found = narrowest(domains);
+  if (found->domains != domains && keymoat_labels.count < MOST_LABELS) {
+    const int key = keymoat_new_key();
+    has_no_keys = key < 0 && !keymoat_labels.lack_keys;
+    found = has_no_keys ? found : add(domains, key);
+  }
+  keymoat_unlock_pages();
+  errno = saved_errno;
+  return handle_of(found);
+}
+
+HOT keymoat_label keymoat_join_labels(keymoat_label one, keymoat_label other) {
+  const uint64_t domains = keymoat_about(one)->domains | keymoat_about(other)->domains;
+  for (unsigned number = 0, count = keymoat_labels.count; number < count; number++)
+    if (keymoat_labels.all[number].domains == domains)
+      return label_with(number);
+  return add_union(domains);
+}
