@@ -10,9 +10,15 @@ foreach(kind RUNTIME LIBRARY ARCHIVE)
   set(CMAKE_${kind}_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/../lib/keymoat")
 endforeach()
 add_compile_options(-Wall -Wextra -Werror)
-add_link_options(-fuse-ld=lld-19)
+add_link_options(-fuse-ld=lld)
 
-find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
+# The LLVM to build against is the one that the compiler belongs to.
+execute_process(COMMAND "${CMAKE_C_COMPILER}" -print-prog-name=llvm-config
+                OUTPUT_VARIABLE llvm_config OUTPUT_STRIP_TRAILING_WHITESPACE)
+execute_process(COMMAND "${llvm_config}" --cmakedir
+                OUTPUT_VARIABLE LLVM_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(LLVM REQUIRED CONFIG)
+file(WRITE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/llvm-version" "${LLVM_VERSION_MAJOR}\n")
 add_library(llvm INTERFACE)
 target_include_directories(llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_compile_options(llvm INTERFACE -O1 -fno-exceptions)

@@ -1,7 +1,8 @@
 # make harden TARGET=ccrypt [SOURCE=tarball-or-tree]   build it plain and hardened, and check it
 # make harden TARGET=ccrypt AUDIT=1                    an audit build instead
 # make analyze TARGET=ccrypt [ENGINE=souffle]          only the facts and relations
-# make build | wheel | test | test-full | bench | lint | format | docs | clean
+# make build [LLVM=22]
+# make wheel | test | test-full | bench | lint | format | docs | clean
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SILENT:
@@ -10,6 +11,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .PHONY: build packages parts native engines wheel analyze harden test test-full bench lint format \
         docs clean
 
+override export LLVM := $(shell LLVM='$(LLVM)' tools/llvm-version)
+$(if $(LLVM),,$(error choose another LLVM))
 VENV := build/venv/bin
 NATIVE := build/lib/keymoat
 CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir=build/cargo
@@ -30,11 +33,11 @@ build: packages build/venv/run.done build/bin/keymoat build/bin/keymoat-cc parts
 parts: packages
 	$(MAKE) engines & $(MAKE) native; status=$$?; wait $$! && exit $$status
 
-native: build/native/build.ninja
+native: build/native/llvm-$(LLVM).done
 	ninja -C build/native -n | grep -q 'no work to do' || ninja -C build/native
 
 engines: $(NATIVE)/keymoat-translate
-	PYTHONPATH=pipelines /usr/bin/python3 -m keymoat.engine >build/engines.list
+	PYTHONPATH=pipelines /usr/bin/python3 -m keymoat.analysis.engine >build/engines.list
 
 wheel: build/venv/develop.done
 	$(VENV)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir=dist .
@@ -57,9 +60,11 @@ build/jemalloc/libjemalloc.a: tools/build-jemalloc
 	echo "building jemalloc"
 	tools/build-jemalloc build/jemalloc
 
-build/native/build.ninja: | build/jemalloc/libjemalloc.a
+build/native/llvm-$(LLVM).done: | build/jemalloc/libjemalloc.a
+	rm -rf build/native
 	CFLAGS= CXXFLAGS= LDFLAGS= cmake -S . -B build/native -G Ninja --log-level=WARNING \
-	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 >/dev/null
+	  -DCMAKE_C_COMPILER=clang-$(LLVM) -DCMAKE_CXX_COMPILER=clang++-$(LLVM) >/dev/null
+	touch $@
 
 build/bin/keymoat build/bin/keymoat-cc: tools/launcher
 	install -D $< $@

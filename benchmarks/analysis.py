@@ -18,10 +18,11 @@ from functools import partial
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from keymoat import analysis, layout
-from keymoat.errors import exit_status
-from keymoat.files import locked, scratch
-from keymoat.request import Request
+from keymoat.analysis import stages
+from keymoat.analysis.request import Request
+from keymoat.support import layout
+from keymoat.support.errors import exit_status
+from keymoat.support.files import locked, scratch
 from keymoat.targets.recipe import read_recipe
 from keymoat.targets.target import Target
 from reports import OUT, show, write_table
@@ -37,8 +38,8 @@ ENGINES = ["embedded", *(["souffle"] if shutil.which("souffle") else [])]
 Job = Callable[[str, Path], object]
 
 
-def analyze_units(units: list[analysis.Unit], request: Request, engine: str, to: Path) -> None:
-    analysis.analyze(units, replace(request, engine=engine), to)
+def analyze_units(units: list[stages.Unit], request: Request, engine: str, to: Path) -> None:
+    stages.analyze(units, replace(request, engine=engine), to)
 
 
 def analyze_source(source: Path, engine: str, to: Path) -> None:

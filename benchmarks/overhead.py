@@ -19,9 +19,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from cases import CASES, LAUNCHES, Case
-from keymoat.errors import exit_status, fail
-from keymoat.files import locked
-from keymoat.request import Request
+from keymoat.analysis.request import Request
+from keymoat.support.errors import exit_status, fail
+from keymoat.support.files import locked
 from keymoat.targets.recipe import read_recipe
 from keymoat.targets.target import Target
 from reports import HAS_KEYS, OUT, REPORTS, show, write_table

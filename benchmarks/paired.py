@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from keymoat import layout
-from keymoat.files import scratch
+from keymoat.support import layout
+from keymoat.support.files import scratch
 from reports import HAS_KEYS
 
 

@@ -5,8 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from keymoat import layout
-from keymoat.files import write_whole
+from keymoat.support import layout
+from keymoat.support.files import write_whole
 
 OUT = layout.ROOT / "out"
 REPORTS = OUT / "bench"

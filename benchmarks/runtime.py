@@ -8,7 +8,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from keymoat import layout
+from keymoat.support import layout
 from paired import output_lines, paired_row
 from reports import HAS_KEYS, show, write_table
 

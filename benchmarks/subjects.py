@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from keymoat import layout
+from keymoat.support import layout
 
 sys.path.insert(0, str(layout.ROOT / "tests"))
 

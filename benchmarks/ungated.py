@@ -7,10 +7,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from keymoat import layout
-from keymoat.errors import run_tool
-from keymoat.files import digest, remove, scratch
-from keymoat.relations import read_derived
+from keymoat.formats.relations import read_derived
+from keymoat.support import layout
+from keymoat.support.errors import run_tool
+from keymoat.support.files import digest, remove, scratch
 from keymoat.targets.steps import Steps
 from keymoat.targets.target import Target
 

@@ -1,6 +1,7 @@
 #include "Envelope.h"
 
 #include "Modules.h"
+#include "Normalize.h"
 
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/IRBuilder.h"
@@ -45,13 +46,27 @@ void addStub(const GlobalValue &Real, Function &Reason, Module &Envelope) {
   Stub->setVisibility(Real.getVisibility());
 }
 
-} // namespace
-
+/// Gives hand-written IR the target that it leaves out.
 void assumeTarget(Module &M) {
   if (M.getTargetTriple().empty())
     M.setTargetTriple(OnlyTarget);
   if (M.getDataLayoutStr().empty())
     M.setDataLayout(targetMachine()->createDataLayout());
+}
+
+} // namespace
+
+Error prepare(Module &M, unsigned Level, bool KeepsDebug) {
+  assumeTarget(M);
+  if (Triple(M.getTargetTriple()).getArch() != Triple::x86_64)
+    return createStringError(M.getSourceFileName() + ": error: keymoat supports only x86-64");
+  normalize(M);
+  for (Function &F : M)
+    if (!F.isDeclaration() && !F.hasFnAttribute(LevelAttribute))
+      F.addFnAttr(LevelAttribute, std::to_string(Level));
+  if (!M.getModuleFlag(KeepDebugFlag))
+    M.addModuleFlag(Module::Max, KeepDebugFlag, KeepsDebug);
+  return Error::success();
 }
 
 Error writeEnvelope(const Module &M, StringRef Path) {

@@ -10,8 +10,9 @@
 
 namespace keymoat {
 
-/// Gives hand-written IR the target that it leaves out.
-void assumeTarget(llvm::Module &M);
+/// Normalises a freshly compiled module, and records what linking would lose: struct names, the
+/// user's -O level (0 to 3), and whether the user asked for debug information.
+llvm::Error prepare(llvm::Module &M, unsigned Level, bool KeepsDebug);
 
 llvm::Error writeEnvelope(const llvm::Module &M, llvm::StringRef Path);
 

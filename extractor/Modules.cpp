@@ -39,11 +39,16 @@ Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Contex
   const auto File = MemoryBuffer::getFile(Path);
   if (!File)
     return createStringError(Path + ": error: " + File.getError().message());
-  if ((*File)->getBufferSize() == 0)
+  return readModule(**File, Context);
+}
+
+Expected<std::unique_ptr<Module>> readModule(MemoryBufferRef File, LLVMContext &Context) {
+  const StringRef Path = File.getBufferIdentifier();
+  if (File.getBufferSize() == 0)
     return createStringError(Path + ": error: damaged or truncated LLVM IR: the file is empty");
-  const auto Enclosed = expectedToOptional(object::IRObjectFile::findBitcodeInMemBuffer(**File));
+  const auto Enclosed = expectedToOptional(object::IRObjectFile::findBitcodeInMemBuffer(File));
   SMDiagnostic Problem;
-  std::unique_ptr<Module> M = parseIR(Enclosed.value_or(**File), Problem, Context);
+  std::unique_ptr<Module> M = parseIR(Enclosed.value_or(File), Problem, Context);
   if (!M) {
     const std::string Line = Problem.getLineNo() > 0 ? ":" + itostr(Problem.getLineNo()) : "";
     return createStringError(Path + Line +
@@ -70,7 +75,7 @@ Error writeModule(const Module &M, StringRef Path) {
 
 Error writeFile(StringRef Path, function_ref<void(raw_ostream &)> Write) {
   // A build may probe its compiler with `-o /dev/null`, which must not be renamed over.
-  const bool InPlace = sys::fs::exists(Path) && !sys::fs::is_regular_file(Path);
+  const bool InPlace = Path == "-" || (sys::fs::exists(Path) && !sys::fs::is_regular_file(Path));
   // A careless parallel build makes one object twice at once.
   const std::string Draft =
       InPlace ? Path.str() : (Path + ".part" + Twine(sys::Process::getProcessId())).str();
@@ -78,7 +83,7 @@ Error writeFile(StringRef Path, function_ref<void(raw_ostream &)> Write) {
   raw_fd_ostream Out(Draft, Failure);
   if (!Failure) {
     Write(Out);
-    Out.close();
+    Path == "-" ? Out.flush() : Out.close();
     Failure = Out.error();
     Out.clear_error();
   }

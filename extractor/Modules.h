@@ -4,6 +4,7 @@
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 namespace keymoat {
 
@@ -47,7 +48,9 @@ llvm::Error errorAt(const llvm::Instruction &I, const llvm::Twine &Cause);
 /// Reads and verifies bitcode, textual IR, or the bitcode in an envelope.
 llvm::Expected<std::unique_ptr<llvm::Module>> readModule(llvm::StringRef Path,
                                                          llvm::LLVMContext &Context);
-/// For modules that lld has just verified.
+llvm::Expected<std::unique_ptr<llvm::Module>> readModule(llvm::MemoryBufferRef File,
+                                                         llvm::LLVMContext &Context);
+/// For modules that Clang or lld has just verified.
 void skipVerification();
 llvm::Error writeModule(const llvm::Module &M, llvm::StringRef Path);
 

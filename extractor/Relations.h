@@ -3,6 +3,7 @@
 
 #include "Schema.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -18,9 +19,11 @@ constexpr int64_t NoBound = 1'000'000'000;
 /// Collects rows in memory, so that a failure leaves no partial file.
 class RelationWriter {
 public:
-  template <typename Row> void add(Row R) {
-    std::string &Text = Files[Row::Relation];
-    std::apply([&](const auto &...Field) { (append(Text, Field), ...); }, R.fields());
+  template <typename Row> void add(Row R) { appendFields(Files[Row::Relation], R.fields()); }
+
+  /// Adds them as one line.
+  template <typename Tuple> static void appendFields(std::string &Text, const Tuple &Fields) {
+    std::apply([&](const auto &...Field) { (append(Text, Field), ...); }, Fields);
     Text.back() = '\n';
   }
 
@@ -31,6 +34,10 @@ public:
 private:
   static void append(std::string &Text, int64_t Number);
   static void append(std::string &Text, llvm::StringRef Symbol);
+  template <typename Of> static void append(std::string &Text, Branch<Of> Value) {
+    append(Text, Of::Names[Value.Kind]);
+    append(Text, Value.Position);
+  }
 
   llvm::StringMap<std::string> Files;
 };
@@ -60,6 +67,17 @@ private:
   llvm::Expected<llvm::StringRef> open(llvm::StringRef Relation);
   static bool take(llvm::StringRef &Line, int64_t &Number);
   static bool take(llvm::StringRef &Line, llvm::StringRef &Symbol);
+  /// As in `$Name` and `$Name(2)`.
+  template <typename Of> static bool take(llvm::StringRef &Line, Branch<Of> &Value) {
+    llvm::StringRef Term;
+    if (!take(Line, Term) || !Term.consume_front("$"))
+      return false;
+    auto [Name, Position] = Term.split('(');
+    const auto *Found = llvm::find(Of::Names, Name);
+    Value.Kind = static_cast<typename Of::Kinds>(Found - std::begin(Of::Names));
+    return Found != std::end(Of::Names) &&
+           (Position.empty() || !Position.drop_back().getAsInteger(10, Value.Position));
+  }
 
   std::string Directory;
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> Buffers;

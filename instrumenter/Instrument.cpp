@@ -7,7 +7,7 @@
 
 #include "Modules.h"
 #include "Normalize.h"
-#include "Rewrite.h"
+#include "gates/Gates.h"
 
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
@@ -119,11 +119,11 @@ static Error rewriteEntries(const Plan &P, ArrayRef<Replica> Replicas, const Num
       continue;
     if (A.IsOnEitherSide)
       forwardEntry(*A.Entry, *A.Copy);
-    if (Error Failure = A.Tested.empty() ? Error::success() : gateEntry(A))
+    if (Error Failure = A.Entered.isNever() ? Error::success() : gateEntry(A))
       return Failure;
   }
-  for (const auto &[Root, Positions] : P.EntryGuards)
-    if (Error Failure = guardEntry(*Ids.find<Function>(Root), Positions))
+  for (const auto &[Root, When] : P.EntryGuards)
+    if (Error Failure = guardEntry(*Ids.find<Function>(Root), When))
       return Failure;
   for (const Id Root : P.Callbacks)
     if (Error Failure = closeOnEntry(*Ids.find<Function>(Root)))

@@ -1,4 +1,5 @@
 set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
+set(objcopy "${LLVM_TOOLS_BINARY_DIR}/llvm-objcopy")
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c */*.S)
 add_library(runtime OBJECT ${sources})
@@ -14,11 +15,11 @@ add_custom_command(
   OUTPUT "${object}"
   # Without its constructor, jemalloc starts when a program first needs it. Its tables count as
   # the runtime's own.
-  COMMAND llvm-objcopy-19 --wildcard "--remove-section=*.init_array*"
+  COMMAND "${objcopy}" --wildcard "--remove-section=*.init_array*"
           --redefine-sym=mmap=keymoat_map_own "${jemalloc}/libjemalloc.a" lazy.a
-  COMMAND ld.lld-19 -r -o runtime.all.o -T "${CMAKE_CURRENT_SOURCE_DIR}/large_last.ld"
+  COMMAND "${LLVM_TOOLS_BINARY_DIR}/ld.lld" -r -o runtime.all.o -T "${CMAKE_CURRENT_SOURCE_DIR}/large_last.ld"
           "$<TARGET_OBJECTS:runtime>" lazy.a
-  COMMAND llvm-objcopy-19 --localize-hidden --wildcard "--localize-symbol=keymoat_*"
+  COMMAND "${objcopy}" --localize-hidden --wildcard "--localize-symbol=keymoat_*"
           "--localize-symbol=!keymoat_domain_*" runtime.all.o "${object}"
   DEPENDS runtime "$<TARGET_OBJECTS:runtime>" "${jemalloc}/libjemalloc.a" large_last.ld
   COMMAND_EXPAND_LISTS VERBATIM)

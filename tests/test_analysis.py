@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from keymoat.relations import escape, unescape
+from keymoat.formats.relations import escape, unescape
 from support.expectations import check_expectations, expectations
 from support.tools import KEYMOAT, PLAIN_CC, analyze, directives, programs, relation, run
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from keymoat import __version__
-from keymoat.cli import main
+from keymoat.commands.cli import main
 from support.tools import KEYMOAT, KEYMOAT_CC, ROOT, on_path, run
 
 SEAL = ROOT / "examples/seal"

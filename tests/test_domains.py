@@ -4,7 +4,7 @@ import functools
 import os
 import shlex
 
-from keymoat import layout
+from keymoat.support import layout
 from support.expectations import check_expectations
 from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, on_each_backend, run
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from keymoat import layout
-from keymoat.engine import ANALYSES, stock_files
+from keymoat.analysis.engine import ANALYSES, stock_files
+from keymoat.support import layout
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 

@@ -11,18 +11,18 @@ from contextlib import contextmanager
 
 import pytest
 
-from keymoat import layout
 from keymoat.checks.allow_list import read_allow_list
 from keymoat.checks.secrets import read_secrets
-from keymoat.errors import KeymoatError, run_tool
-from keymoat.files import scratch
-from keymoat.results import complete_results
+from keymoat.formats.results import complete_results
+from keymoat.formats.tags import read_tags
 from keymoat.review.diff import compare
 from keymoat.review.explain import explain
 from keymoat.review.report import write_report
 from keymoat.review.spread import rank
 from keymoat.review.trails import Trails
-from keymoat.tags import read_tags
+from keymoat.support import layout
+from keymoat.support.errors import KeymoatError, run_tool
+from keymoat.support.files import scratch
 from keymoat.targets.recipe import read_recipe
 from support.tools import KEYMOAT, KEYMOAT_CC, ROOT, TESTS, run
 

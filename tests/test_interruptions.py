@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from keymoat.budget import Budget
+from keymoat.analysis.budget import Budget
 from support.generator import generate
 from support.tools import KEYMOAT, KEYMOAT_CC, SUPPORT, refusal, relation, run
 

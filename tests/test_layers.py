@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from keymoat import layout
-from keymoat.engine import ANALYSES
+from keymoat.analysis.engine import ANALYSES
+from keymoat.support import layout
 
 LAYERS = ["ir", "memory", "secrecy", "protect", "report"]
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from keymoat import layout
+from keymoat.support import layout
 from support.machines import Guest, Native
 from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, run
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from keymoat import __version__, layout
+from keymoat import __version__
+from keymoat.support import layout
 from support.tools import PLAIN_CC, ROOT, TESTS, refusal, run
 
 pytestmark = pytest.mark.xdist_group("wheel")

@@ -7,9 +7,9 @@ import sys
 from itertools import takewhile
 from pathlib import Path
 
-from keymoat.schema import Relation, read_relations
+from keymoat.formats.schema import Column, Relation, branch_types, read_relations
+from keymoat.support.layout import SCHEMA
 
-SCHEMA = Path(__file__).resolve().parents[1] / "facts-schema"
 PAGE_SECTIONS = {
     "audit": "Audit relations",
     "models": "Models",
@@ -26,27 +26,53 @@ def camel_case(name: str) -> str:
     return name.title().replace("_", "")
 
 
+def branch_type(name: str, branches: list[str]) -> str:
+    names = ", ".join(f'"{each}"' for each in branches)
+    return (
+        f"struct {name}Kinds {{\n"
+        f"  enum Kinds {{ {', '.join(branches)} }};\n"
+        f"  static constexpr llvm::StringRef Names[] = {{{names}}};\n"
+        "};\n"
+        f"using {name} = Branch<{name}Kinds>;\n"
+    )
+
+
+def field_name(column: Column) -> str:
+    return "struct_" if column.name == "struct" else column.name
+
+
+def field_type(column: Column) -> str:
+    if column.type in branch_types():
+        return column.type
+    return "llvm::StringRef" if column.is_text else "int64_t"
+
+
 def row_struct(relation: Relation) -> str:
-    names = ["struct_" if column.name == "struct" else column.name for column in relation.columns]
-    types = ["llvm::StringRef" if column.is_text else "int64_t" for column in relation.columns]
-    fields = "".join(f"  {type_} {name};\n" for type_, name in zip(types, names, strict=True))
+    fields = "".join(f"  {field_type(each)} {field_name(each)};\n" for each in relation.columns)
+    names = [field_name(each) for each in relation.columns]
+    others = [field_name(each) for each in relation.columns if each.type != "Context"]
     return (
         f"/// {relation.description}\n"
         f"struct {camel_case(relation.name)} {{\n"
-        f'  static constexpr const char *Relation = "{relation.name}";\n{fields}'
+        f'  static constexpr const char *Relation = "{relation.name}";\n'
+        f"  static constexpr bool HasContext = {str(others != names).lower()};\n{fields}"
         f"  auto fields() {{ return std::tie({', '.join(names)}); }}\n"
+        f"  auto fieldsButContexts() {{ return std::tie({', '.join(others)}); }}\n"
         "};\n"
     )
 
 
 def header() -> str:
-    lines = ["// Generated from facts-schema/.", "#pragma once"]
-    lines += ['#include "llvm/ADT/StringRef.h"', "#include <tuple>", "namespace keymoat::schema {"]
+    lines = ["// Generated from facts-schema/.", "#pragma once", '#include "Branch.h"']
+    lines += ['#include "llvm/ADT/StringRef.h"', "namespace keymoat::schema {"]
+    lines += [branch_type(*each) for each in branch_types().items()]
     for part in "program", "source", "plan", "audit":
         relations = read_relations(SCHEMA / f"{part}.dl")
         lines += map(row_struct, relations)
         names = ", ".join(f'"{relation.name}"' for relation in relations)
         lines.append(f"inline constexpr const char *{camel_case(part)}Relations[] = {{{names}}};")
+        rows = ", ".join(camel_case(relation.name) for relation in relations)
+        lines.append(f"using {camel_case(part)}Rows = std::tuple<{rows}>;")
     return "\n".join([*lines, "}\n"])
 
 

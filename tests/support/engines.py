@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from keymoat.budget import Budget
-from keymoat.engine import Engine
+from keymoat.analysis.budget import Budget
+from keymoat.analysis.engine import Engine
 
 needs_souffle = pytest.mark.skipif(not shutil.which("souffle"), reason="souffle is not on PATH")
 

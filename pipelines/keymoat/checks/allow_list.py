@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..documents import Table, read_document
+from ..formats.documents import Table, read_document
 from .places import REGIONS, Place
 
 REASONS = ("length", "verdict", "encoding", "caller_memory")

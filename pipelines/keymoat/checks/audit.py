@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import fail
-from ..terminal import count_of, printable, say
+from ..support.errors import fail
+from ..support.terminal import count_of, printable, say
 from ..tracing import ptrace, system_calls
 from ..tracing.images import Image, Line, locate
 from ..tracing.processes import Process

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..terminal import count_of
+from ..support.terminal import count_of
 from ..tracing.snapshots import REGISTERS, Snapshot
 from .allow_list import Allowance
 from .places import Place, place_of

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from ..errors import KeymoatError, fail
+from ..support.errors import KeymoatError, fail
 from ..tracing import snapshots, system_calls
 from ..tracing.allocations import Allocations
 from ..tracing.breakpoints import Breakpoints, OnReturn

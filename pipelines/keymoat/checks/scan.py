@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import layout
-from ..errors import fail
+from ..support import layout
+from ..support.errors import fail
 from ..tracing.images import Image
 from ..tracing.processes import PAGE
 

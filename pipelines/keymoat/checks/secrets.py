@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import fail
+from ..support.errors import fail
 from ..tracing.processes import PAGE
 from ..tracing.snapshots import ZEROS, Snapshot
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import KeymoatError, fail
-from ..files import scratch
-from ..terminal import count_of
+from ..support.errors import KeymoatError, fail
+from ..support.files import scratch
+from ..support.terminal import count_of
 from ..tracing import snapshots
 from ..tracing.snapshots import Snapshot
 from . import points

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from ..errors import FOUND, exit_status
-from ..terminal import say, write
+from ..support.errors import FOUND, exit_status
+from ..support.terminal import say, write
 
 JSON_FORMAT = 1
 PATH = click.Path(path_type=Path)

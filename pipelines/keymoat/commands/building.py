@@ -9,15 +9,15 @@ from typing import TypedDict, Unpack
 import click
 from click.shell_completion import CompletionItem
 
-from ..budget import MEBIBYTES, SECONDS, Budget
-from ..engine import CHOICES
-from ..errors import fail
-from ..files import locked
-from ..loose_files import SUFFIXES, analyze_files
-from ..request import ENGINES, Request, library_name
-from ..results import Results
-from ..rule_files import of_library
-from ..tags import read_tags
+from ..analysis.budget import MEBIBYTES, SECONDS, Budget
+from ..analysis.engine import CHOICES
+from ..analysis.request import ENGINES, Request, library_name
+from ..driver.loose_files import SUFFIXES, analyze_files
+from ..formats.results import Results
+from ..formats.rule_files import of_library
+from ..formats.tags import read_tags
+from ..support.errors import fail
+from ..support.files import locked
 from ..targets.recipe import read_recipe, stock_recipes
 from ..targets.target import Target
 from .answers import PATH, Answer, answers

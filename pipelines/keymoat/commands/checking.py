@@ -9,16 +9,16 @@ from typing import TypedDict, Unpack
 
 import click
 
-from .. import layout
 from ..checks import allow_list, verify
 from ..checks.audit import run_audit
 from ..checks.findings import Findings
 from ..checks.points import Command, parse_point
 from ..checks.scan import libraries_of, strays_in
 from ..checks.secrets import read_secrets
-from ..errors import FOUND, exit_status, fail
-from ..files import write_whole
-from ..terminal import count_of, say
+from ..support import layout
+from ..support.errors import FOUND, exit_status, fail
+from ..support.files import write_whole
+from ..support.terminal import count_of, say
 from ..tracing.images import Image
 from ..tracing.tracer import restore_signals
 from .answers import PATH, Answer, answers

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..results import complete_results
+from ..formats.results import complete_results
 from ..review import diff, spread
 from ..review.explain import explain
 from ..review.report import write_report

@@ -3,7 +3,8 @@
 import click
 from click.shell_completion import get_completion_class
 
-from .. import doctor, layout
+from ..support import layout
+from . import doctor
 from .answers import Answer, answers
 
 

@@ -6,10 +6,10 @@ Lines shift and files move, so everything is counted by function.
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from ..errors import fail
-from ..relations import read_audit
-from ..results import Results
-from ..terminal import count_of, printable
+from ..formats.relations import read_audit
+from ..formats.results import Results
+from ..support.errors import fail
+from ..support.terminal import count_of, printable
 
 _Key = tuple[str, ...]
 _Rows = list[dict[str, str]]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from ..errors import fail
-from ..relations import read_derived, read_facts
-from ..results import Results
+from ..formats.relations import read_derived, read_facts
+from ..formats.results import Results
+from ..support.errors import fail
 from .terms import MEETINGS, RELEASES
 from .trails import Stop, Trails
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from string import Template
 
 from .. import __version__
-from ..files import write_whole
-from ..listings import read_listing
-from ..relations import audit_relations, declared, read_derived, read_facts, unescape
-from ..results import REPORT, Results
+from ..formats.listings import read_listing
+from ..formats.relations import audit_relations, declared, read_derived, read_facts, unescape
+from ..formats.results import REPORT, Results
+from ..support.files import write_whole
 from .terms import RELEASES
 from .trails import Stop, Trails
 

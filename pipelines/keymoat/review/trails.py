@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..relations import read_derived
+from ..formats.relations import read_derived
 
 
 @dataclass(frozen=True, order=True)

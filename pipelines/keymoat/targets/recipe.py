@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import layout
-from ..documents import read_document
-from ..engine import AUTOMATIC, CHOICES
-from ..errors import fail
-from ..rule_files import libraries
-from ..tags import KINDS, Tag, tags_in
+from ..analysis.engine import AUTOMATIC, CHOICES
+from ..formats.documents import read_document
+from ..formats.rule_files import libraries
+from ..formats.tags import KINDS, Tag, tags_in
+from ..support import layout
+from ..support.errors import fail
 
 _SOURCE_KINDS = ("url", "debian", "crate")
 

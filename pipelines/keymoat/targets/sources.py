@@ -7,9 +7,9 @@ import subprocess
 import urllib.request
 from pathlib import Path
 
-from .. import layout
-from ..errors import fail, run_tool
-from ..files import scratch
+from ..support import layout
+from ..support.errors import fail, run_tool
+from ..support.files import scratch
 from .recipe import Source
 
 _TIMEOUT_SECONDS = 60

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from ..errors import KeymoatError
-from ..terminal import say
+from ..support.errors import KeymoatError
+from ..support.terminal import say
 
 _LOG_LINES_SHOWN = 40
 

@@ -6,14 +6,16 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from .. import analysis, layout, link
-from ..cc import RECORD_VARIABLE
-from ..engine import stock_files
-from ..errors import FOUND, fail, run_tool
-from ..files import digest, locked, remove, scratch
-from ..request import Request
-from ..results import SUMMARY, Results
-from ..terminal import say
+from ..analysis import stages
+from ..analysis.engine import stock_files
+from ..analysis.request import Request
+from ..driver import link
+from ..driver.cc import RECORD_VARIABLE
+from ..formats.results import SUMMARY, Results
+from ..support import layout
+from ..support.errors import FOUND, fail, run_tool
+from ..support.files import digest, locked, remove, scratch
+from ..support.terminal import say
 from . import sources
 from .recipe import Recipe, read_recipe
 from .steps import Steps
@@ -28,13 +30,13 @@ _INHERITED = {
     "SOURCE",
     "ENGINE",
     "AUDIT",
+    "LLVM",
 }
 _RUNTIME_SYMBOL = b"__keymoat_"
 
 
 def _compiler_digest(*native: Path) -> str:
-    drivers = ("assembly.py", "binding.py", "cc.py", "jobs.py", "link.py")
-    return digest(*(Path(link.__file__).with_name(name) for name in drivers), *native)
+    return digest(*sorted(Path(link.__file__).parent.glob("*.py")), *native)
 
 
 def _used_recipes(recipe: Recipe) -> list[Recipe]:
@@ -67,6 +69,7 @@ class Target:
         environment |= {
             "PATH": f"{layout.commands()}{os.pathsep}{os.environ['PATH']}",
             "CC": "keymoat-cc",
+            "CLANG": layout.CLANG,
             "JOBS": str(os.cpu_count() or 1),
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
             RECORD_VARIABLE: str(self._records),
@@ -130,7 +133,7 @@ class Target:
             self._install("plain")
 
         tools = _compiler_digest(
-            layout.PRAGMA_PLUGIN, layout.PREPARE, layout.BIND, layout.SUBSTITUTE_PLUGIN
+            layout.PRAGMA_PLUGIN, layout.COMPILE, layout.BIND, layout.SUBSTITUTE_PLUGIN
         )
         key = digest(
             origin, tools, str(self.work), recipe.prefix, *recipe.build, *recipe.install, *used_keys
@@ -163,7 +166,7 @@ class Target:
         def analyze() -> None:
             self._remove_links()
             units = [each.unit(bitcode) for each, bitcode in self.links()]
-            analysis.analyze(units, request, self.directory)
+            stages.analyze(units, request, self.directory)
 
         outputs = [SUMMARY, "facts", "relations", "bitcode"]
         self._steps.run("analyze", key, [self.directory / name for name in outputs], analyze)

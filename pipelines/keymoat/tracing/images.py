@@ -12,8 +12,8 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from .. import layout
-from ..errors import KeymoatError, fail
+from ..support import layout
+from ..support.errors import KeymoatError, fail
 from .processes import PAGE, Mapping
 
 # The section that runtime/gates.S puts the gates in.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ..errors import fail
+from ..support.errors import fail
 from . import ptrace
 from .allocations import Block
 from .images import locate

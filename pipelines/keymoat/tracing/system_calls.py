@@ -4,7 +4,7 @@ import re
 import subprocess
 from functools import cache
 
-from .. import layout
+from ..support import layout
 
 
 @cache

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from ..errors import fail
+from ..support.errors import fail
 from . import ptrace, system_calls
 from .processes import Process, status_of
 from .ptrace import Event, Request, SystemCall

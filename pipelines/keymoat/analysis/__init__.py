@@ -1,0 +1,1 @@
+"""From linked bitcode to a plan: the request, the engines, and their budget."""

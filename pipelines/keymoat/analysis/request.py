@@ -1,0 +1,114 @@
+"""What a user asks of one analysis, besides the pragmas in the source."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..formats.relations import read_facts, write_facts
+from ..formats.rule_files import of_library
+from ..formats.tags import Tag, read_tags
+from ..support.errors import fail
+from .budget import MEBIBYTES, SECONDS, Budget
+from .engine import AUTOMATIC, CHOICES
+
+ENGINES = ("embedded", "souffle")
+FLAGS = {
+    "tags=FILE": "Add a tag file.",
+    "rules=FILE": "Add a rules file.",
+    "library=NAME": "Add the rules for a library that keymoat knows.",
+    "analysis=auto|whole|modular": "Choose how finely pointers are followed.",
+    "engine=embedded|souffle": "Choose the Datalog engine.",
+    "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
+    "allow-threads-without-keys": "Run threads on the mprotect fallback.",
+    "audit": "Make an audit build, which protects nothing.",
+    "grant=LIBRARY": "Let a binary-only library touch secrets.",
+    "time-limit=SECONDS": "Stop an analysis that takes more processor time.",
+    "memory-limit=MIB": "Stop an analysis that needs more.",
+}
+
+
+def _subjects(facts: Path) -> dict[str, set[str]]:
+    """The name of every variable and field that the extractor found, with its scopes."""
+    scopes = defaultdict(set)
+    for row in read_facts(facts, "source_variable") + read_facts(facts, "struct_field"):
+        scopes[row[1]].add(row[0])
+    return scopes
+
+
+@dataclass
+class Request:
+    tags: list[Tag] = field(default_factory=list)
+    rules: list[Path] = field(default_factory=list)
+    engine: str = ENGINES[0]
+    allow_unmodelled: bool = False
+    allow_threads_without_keys: bool = False
+    audit: bool = False
+    grants: list[str] = field(default_factory=list)
+    analysis: str = AUTOMATIC
+    # It cannot change a result, so it is no reason to analyse again.
+    budget: Budget = field(default=Budget(), repr=False)
+
+    @property
+    def flavour(self) -> str:
+        """An audit build protects nothing, so it must not pass for a hardened one."""
+        return "audit" if self.audit else "hardened"
+
+    def write_facts(self, directory: Path, *, has_linker_script: bool) -> None:
+        """Adds to the extractor's facts."""
+        numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
+        tags = [(at, t.kind, t.domain, t.text, str(t.path), t.line) for at, t in numbered]
+        write_facts(directory, "side_tag", tags)
+        write_facts(directory, "blanket_tag", [(at,) for at, tag in numbered if tag.is_blanket])
+        known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else {}
+        subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
+        write_facts(directory, "side_tag_subject", subjects)
+        options = {
+            "allow_unmodelled": self.allow_unmodelled,
+            "allow_threads_without_keys": self.allow_threads_without_keys,
+            "audit": self.audit,
+            "linker_script": has_linker_script,
+        }
+        write_facts(directory, "option", [(name,) for name, is_on in options.items() if is_on])
+        write_facts(directory, "granted_library", [(name,) for name in self.grants])
+
+
+def library_name(text: str) -> str:
+    if not re.fullmatch(r"[\w.+-]+\.so(\.[\w.]+)?", text, re.ASCII):
+        raise fail(f"a grant takes a library's file name, such as libvendor.so, not {text!r}")
+    return text
+
+
+def _number(flag: str, text: str, allowed: range) -> int:
+    if not re.fullmatch("[0-9]{1,10}", text) or int(text) not in allowed:
+        raise fail(f"{flag!r} needs a whole number from {allowed[0]} to {allowed[-1]}")
+    return int(text)
+
+
+def request_from_flags(flags: Sequence[str]) -> Request:
+    """Reads the --keymoat-* flags of `keymoat-cc`. Builds often pass a flag twice."""
+    request = Request()
+    for flag in dict.fromkeys(flags):
+        match flag.removeprefix("--keymoat-").partition("="):
+            case "tags", "=", path if path:
+                request.tags += read_tags(Path(path))
+            case "rules", "=", path if path:
+                request.rules.append(Path(path))
+            case "library", "=", name:
+                request.rules += of_library(name)
+            case "engine", "=", engine if engine in ENGINES:
+                request.engine = engine
+            case "analysis", "=", analysis if analysis in CHOICES:
+                request.analysis = analysis
+            case "allow-unmodelled" | "allow-threads-without-keys" | "audit" as switch, "", "":
+                setattr(request, switch.replace("-", "_"), True)
+            case "grant", "=", library if library:
+                request.grants.append(library_name(library))
+            case "time-limit", "=", number:
+                request.budget = replace(request.budget, seconds=_number(flag, number, SECONDS))
+            case "memory-limit", "=", number:
+                request.budget = replace(request.budget, mebibytes=_number(flag, number, MEBIBYTES))
+            case _:
+                raise fail(f"unknown flag {flag!r}; after --keymoat- comes {', '.join(FLAGS)}")
+    return request

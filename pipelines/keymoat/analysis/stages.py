@@ -1,0 +1,124 @@
+"""From linked bitcode to facts, relations, a summary and rewritten bitcode."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..formats.listings import write_listings
+from ..formats.relations import read_derived, write_audit
+from ..formats.results import FOLDERS, FORMAT, REPORT, SUMMARY, Results, made_by_keymoat
+from ..formats.rule_files import stale_hints
+from ..review.trails import Trails
+from ..support import layout
+from ..support.errors import KeymoatError, fail, run_tool
+from ..support.files import locked, remove, scratch
+from ..support.terminal import say
+from .engine import Analyser
+from .request import Request
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    is_library: bool
+    bitcode: Path
+    has_linker_script: bool
+
+
+def _messages(derived: Path) -> tuple[list[str], list[str]]:
+    """The errors and the warnings, each once, in the order of the source."""
+    rows = sorted(read_derived(derived, "diagnostic"), key=lambda r: (r[1], int(r[2]), r[3:]))
+    trails = Trails(derived) if any(row[5] != "0" for row in rows) else None
+    found: dict[str, dict[str, str]] = {"error": {}, "warning": {}}
+    for severity, file, line, cause, advice, subject in rows:
+        lines = [f"{f'{file}:{line}' if file else 'keymoat'}: {severity}: {cause}"]
+        if chain := trails and trails.shortest([int(subject)]):
+            lines.append("  secret because: " + " -> ".join(f"{s.place} {s.what}" for s in chain))
+        lines += [f"  {advice}"] if advice else []
+        found[severity].setdefault(lines[0], "\n".join(lines))
+    return list(found["error"].values()), list(found["warning"].values())
+
+
+def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[str], list[str]]:
+    facts, derived, relations, listings, bitcode = folders = [draft / name for name in FOLDERS]
+    for folder in folders:
+        folder.mkdir()
+    analyser = Analyser(request.engine, request.rules, draft, request.analysis)
+    seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds[name] = round(time.perf_counter() - start, 3)
+
+    with stage("extract"):
+        kinds = {True: "library", False: "executable"}
+        inputs = (part for u in units for part in (u.name, kinds[u.is_library], str(u.bitcode)))
+        run_tool([layout.EXTRACT, facts, *inputs])
+        request.write_facts(facts, has_linker_script=any(u.has_linker_script for u in units))
+        (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
+    with stage("analyze"):
+        analyser.run(facts, derived, request.budget)
+    errors, warnings = _messages(derived)
+    has_library = any(unit.is_library for unit in units)
+    errors[:0] = stale_hints(derived, request.rules, has_library=has_library)
+    with stage("instrument"):
+        if errors:
+            (derived / "clones.csv").touch()
+        else:
+            pairs = (p for at, u in enumerate(units) for p in (u.bitcode, bitcode / f"{at}.bc"))
+            exact = ["--exact"] if request.audit else []
+            warnings += sorted(
+                set(run_tool([layout.INSTRUMENT, *exact, derived, *pairs]).splitlines())
+            )
+
+    write_audit(derived, relations)
+    write_listings(facts, derived, listings)
+    figures = {name: int(value) for name, value in read_derived(derived, "figure")}
+    figures["replicated_functions"] = len({tuple(r[:3]) for r in read_derived(derived, "clones")})
+    figures |= {"errors": len(errors), "warnings": len(warnings)}
+    counts = dict(sorted(figures.items()))
+    summary = {"format": FORMAT, "analysis": analyser.analysis, **counts, "seconds": seconds}
+    (draft / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    return errors, warnings
+
+
+def _publish(draft: Path, directory: Path) -> None:
+    """The summary goes first and comes last, so only a complete folder has one."""
+    for name in SUMMARY, REPORT, *reversed(FOLDERS):
+        if (directory / name).exists():
+            (directory / name).rename(draft / f"old {name}")
+    for name in *FOLDERS, SUMMARY:
+        (draft / name).rename(directory / name)
+
+
+@contextmanager
+def claimed(directory: Path) -> Iterator[None]:
+    """Locks a folder for results. If that is new and gets none, it is removed again."""
+    is_new = not directory.exists()
+    with locked(directory):
+        try:
+            for name in *FOLDERS, SUMMARY, REPORT:
+                if (directory / name).exists() and not made_by_keymoat(directory):
+                    cause = "keymoat did not write this, and will not replace it"
+                    raise fail(cause, directory / name)
+            yield
+        finally:
+            if is_new and not made_by_keymoat(directory):
+                remove(directory)
+
+
+def analyze(units: Sequence[Unit], request: Request, directory: Path) -> Results:
+    """Fills `directory`. Errors in the program still leave its relations there, to be read."""
+    with claimed(directory), scratch(directory) as draft:
+        errors, warnings = _derive(units, request, draft)
+        _publish(draft, directory)
+    for warning in warnings:
+        say(warning)
+    if errors:
+        raise KeymoatError("\n".join(errors))
+    return Results(directory)

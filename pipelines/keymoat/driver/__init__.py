@@ -1,0 +1,1 @@
+"""keymoat-cc, which compiles to bitcode and hardens when it links."""

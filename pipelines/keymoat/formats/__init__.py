@@ -1,0 +1,1 @@
+"""The files that keymoat reads and writes: tags, rules, relations and results."""

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, files, the terminal, and where the parts are."""
