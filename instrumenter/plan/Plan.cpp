@@ -138,7 +138,7 @@ private:
   Label &label(StringRef Context, Id Subject, StringRef Role) {
     if (Role == "gate")
       return gate(Context, Subject).Domains;
-    if (Ids.find<GlobalVariable>(Subject))
+    if (Ids.find<llvm::GlobalVariable>(Subject))
       return Result.Globals[Subject];
     Step &S = step(Context, Subject);
     return Role == "home" ? S.HomeLabel : Role == "slot" ? S.SlotLabel : S.HookLabel;
