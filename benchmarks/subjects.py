@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keymoat.support import layout
+from keymoat.support.installation import llvm_tool
 
 sys.path.insert(0, str(layout.ROOT / "tests"))
 
@@ -94,7 +95,9 @@ def count_gates(
 
 def code_size(binary: Path) -> int:
     """The bytes of machine code."""
-    sections = subprocess.check_output(["llvm-objdump-19", "--section-headers", binary], text=True)
+    sections = subprocess.check_output(
+        [llvm_tool("llvm-objdump"), "--section-headers", binary], text=True
+    )
     return sum(int(line.split()[2], 16) for line in sections.splitlines() if line.endswith("TEXT"))
 
 

@@ -48,6 +48,8 @@ bool compilesC(Words Job) {
          is_contained({"c", "cpp-output", "ir"}, lastValueOf(Job, "-x"));
 }
 
+bool readsIR(Words Job) { return lastValueOf(Job, "-x") == "ir"; }
+
 /// These are passes of Clang's own pipeline, which keymoat puts off until after the link.
 Error refuseInstrumentation(Words Job) {
   const Regex Refused("^(-fsanitize=(.*[^a-z])?(address|hwaddress|thread|memory|dataflow|fuzzer)"
@@ -86,17 +88,20 @@ bool runFrontEnd(clang::CompilerInstance &Clang, Words Job, SmallString<0> &Bitc
 #endif
   Early.Remarks.FlushDiagnostics(Clang.getDiagnostics());
   Clang.setOutputStream(std::make_unique<raw_svector_ostream>(Bitcode));
-  return IsValid && clang::ExecuteCompilerInvocation(&Clang);
+  return IsValid && (readsIR(Job) || clang::ExecuteCompilerInvocation(&Clang));
 }
 
-Error finish(StringRef Bitcode, Words Job, unsigned Level, bool KeepsDebug) {
-  skipVerification();
+Error finish(const clang::CompilerInstance &Clang, StringRef Bitcode, Words Job, bool KeepsDebug) {
+  const StringRef Source = Clang.getFrontendOpts().Inputs.front().getFile();
+  if (!readsIR(Job))
+    skipVerification();
   static auto &Context = *new LLVMContext; // Never freed, like all of Clang's.
-  auto Parsed = readModule(MemoryBufferRef(Bitcode, Job.back()), Context);
+  auto Parsed = readsIR(Job) ? readModule(Source, Context)
+                             : readModule(MemoryBufferRef(Bitcode, Source), Context);
   if (!Parsed)
     return Parsed.takeError();
   Module &M = *Parsed->release();
-  if (Error Failure = prepare(M, Level, KeepsDebug))
+  if (Error Failure = prepare(M, Clang.getCodeGenOpts().OptimizationLevel, KeepsDebug))
     return Failure;
   const bool WantsObject = has(Job, "-emit-obj") || has(Job, "-flto-unit");
   return (WantsObject ? writeEnvelope : writeModule)(M, lastValueOf(Job, "-o"));
@@ -119,7 +124,7 @@ int compile(Words Job) {
   static auto &Clang = *new clang::CompilerInstance;
   static SmallString<0> Bitcode;
   return !runFrontEnd(Clang, Changed, Bitcode) ||
-         exitStatus(finish(Bitcode, Job, Clang.getCodeGenOpts().OptimizationLevel, KeepsDebug));
+         exitStatus(finish(Clang, Bitcode, Job, KeepsDebug));
 }
 
 /// An older object must not pass for the result of a compilation that fails.

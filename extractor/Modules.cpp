@@ -36,7 +36,7 @@ Error errorAt(const Instruction &I, const Twine &Cause) {
 }
 
 Expected<std::unique_ptr<Module>> readModule(StringRef Path, LLVMContext &Context) {
-  const auto File = MemoryBuffer::getFile(Path);
+  const auto File = MemoryBuffer::getFileOrSTDIN(Path);
   if (!File)
     return createStringError(Path + ": error: " + File.getError().message());
   return readModule(**File, Context);

@@ -9,7 +9,9 @@ from support.tools import PLAIN_CC, SUPPORT, run
 # The builds that tests start must not inherit the settings of `make test`.
 for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL":
     os.environ.pop(name, None)
-# Nor may programs inherit that a shell ignores these in its background jobs.
+# Nor do they download from any host but this machine's own sources of packages.
+os.environ["KEYMOAT_PACKAGED_SOURCES"] = "1"
+# Programs must not inherit that a shell ignores these in its background jobs.
 if signal.getsignal(signal.SIGQUIT) == signal.SIG_IGN:
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)

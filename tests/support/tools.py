@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from keymoat.support import layout
+
 ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 SUPPORT = TESTS / "support"
 KEYMOAT = ROOT / "build" / "bin" / "keymoat"
 KEYMOAT_CC = ROOT / "build" / "bin" / "keymoat-cc"
-PLAIN_CC = "clang-19"
+PLAIN_CC = layout.CLANG
 
 
 def run(*command, check=True, timeout=1200, **options):

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..support import layout
 from ..support.errors import fail, run_tool
 from ..support.files import digest, locked, scratch
+from ..support.progress import Progress
 from ..support.terminal import count_of, say
 
 # Set this while you edit datalog/. A stage then compiles several times faster, and runs slower.
@@ -98,7 +99,10 @@ def compiled(program: Path, *, is_stock: bool) -> Path:
         say(f"keymoat: compiling {what}")
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
-            list(pool.map(lambda stage: compiler.compile_stage(stage, level), missing))
+            with Progress() as progress:
+                done = pool.map(lambda stage: compiler.compile_stage(stage, level), missing)
+                for number, _ in enumerate(done, 1):
+                    progress.show(f"{number} of {count_of(len(missing), 'stage')}")
         finally:
             pool.shutdown(cancel_futures=True)
         compiler.link(program, level, engine)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ from ..support.files import locked, remove, scratch
 from ..support.terminal import say
 from .engine import Analyser
 from .request import Request
+
+OnStage = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ def _messages(derived: Path) -> tuple[list[str], list[str]]:
     return list(found["error"].values()), list(found["warning"].values())
 
 
-def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[str], list[str]]:
+def _derive(
+    units: Sequence[Unit], request: Request, draft: Path, on_stage: OnStage
+) -> tuple[list[str], list[str]]:
     facts, derived, relations, listings, bitcode = folders = [draft / name for name in FOLDERS]
     for folder in folders:
         folder.mkdir()
@@ -51,6 +55,7 @@ def _derive(units: Sequence[Unit], request: Request, draft: Path) -> tuple[list[
 
     @contextmanager
     def stage(name: str) -> Iterator[None]:
+        on_stage(f"{len(seconds) + 1} of 3: {name}")
         start = time.perf_counter()
         yield
         seconds[name] = round(time.perf_counter() - start, 3)
@@ -112,10 +117,12 @@ def claimed(directory: Path) -> Iterator[None]:
                 remove(directory)
 
 
-def analyze(units: Sequence[Unit], request: Request, directory: Path) -> Results:
+def analyze(
+    units: Sequence[Unit], request: Request, directory: Path, on_stage: OnStage = lambda _: None
+) -> Results:
     """Fills `directory`. Errors in the program still leave its relations there, to be read."""
     with claimed(directory), scratch(directory) as draft:
-        errors, warnings = _derive(units, request, draft)
+        errors, warnings = _derive(units, request, draft, on_stage)
         _publish(draft, directory)
     for warning in warnings:
         say(warning)

@@ -14,11 +14,18 @@ _SOURCE_KINDS = ("url", "debian", "crate")
 
 
 @dataclass(frozen=True)
-class Source:
-    """A tarball. `kind` says whether `place` is a URL, a path in Debian's archive or a crate."""
+class Mirror:
+    """`kind` says whether `name` is a URL, a path in Debian's archive or a crate."""
 
     kind: str
-    place: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """A tarball, and where to look for it, in order."""
+
+    mirrors: list[Mirror]
     sha256: str
 
 
@@ -63,9 +70,10 @@ def read_recipe(target: str) -> Recipe:
     build.allow_only(
         ["packages", "uses", "commands", "links", "install", "prefix", "check", "verify"]
     )
-    kinds = [kind for kind in _SOURCE_KINDS if kind in source.entries]
-    if len(kinds) != 1:
-        raise source.error("[source] needs exactly one of 'url', 'debian' and 'crate'")
+    kinds = [kind for kind in source.entries if kind in _SOURCE_KINDS]
+    mirrors = [Mirror(kind, name) for kind in kinds for name in source.texts(kind)]
+    if not mirrors:
+        raise source.error("[source] needs at least one of 'url', 'debian' and 'crate'")
     for key in "commands", "links", "install":
         if not build.texts(key):
             raise build.error(f"[build] needs '{key}'")
@@ -82,7 +90,7 @@ def read_recipe(target: str) -> Recipe:
     return Recipe(
         name=path.stem,
         path=path,
-        source=Source(kinds[0], source.text(kinds[0]), source.text("sha256")),
+        source=Source(mirrors, source.text("sha256")),
         packages=build.texts("packages"),
         uses=build.texts("uses"),
         build=build.texts("commands"),

@@ -5,14 +5,19 @@ import os
 import shutil
 import subprocess
 import urllib.request
+from http.client import HTTPException
 from pathlib import Path
 
 from ..support import layout
-from ..support.errors import fail, run_tool
+from ..support.errors import KeymoatError, fail, run_tool
 from ..support.files import scratch
-from .recipe import Source
+from ..support.terminal import say
+from .recipe import Mirror, Source
 
-_TIMEOUT_SECONDS = 60
+# With this set, a recipe's `url` is tried only if it has no `debian` or `crate`.
+PACKAGES_ONLY_VARIABLE = "KEYMOAT_PACKAGED_SOURCES"
+# How long a server may be silent. The last one is given longer.
+_SECONDS, _SECONDS_FOR_THE_LAST = 5, 60
 
 
 def verify(tarball: Path, source: Source, shown_as: object) -> None:
@@ -22,16 +27,12 @@ def verify(tarball: Path, source: Source, shown_as: object) -> None:
         raise fail(f"bad checksum: its SHA-256 is {found}, not {source.sha256}", shown_as)
 
 
-def _from_url(url: str, tarball: Path) -> None:
+def _from_url(url: str, tarball: Path, seconds: int) -> None:
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        with urllib.request.urlopen(url, timeout=seconds) as response:
             tarball.write_bytes(response.read())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, HTTPException) as error:
         raise fail(f"cannot download it: {error}", url) from None
-
-
-def _from_debian(path: str, tarball: Path) -> None:
-    run_tool([layout.FETCH_DEBIAN, path, tarball])
 
 
 def _from_crate(crate: str, tarball: Path) -> None:
@@ -46,14 +47,33 @@ def _from_crate(crate: str, tarball: Path) -> None:
     shutil.copy(found, tarball)
 
 
+def _fetch(mirror: Mirror, tarball: Path, seconds: int) -> None:
+    if mirror.kind == "url":
+        _from_url(mirror.name, tarball, seconds)
+    elif mirror.kind == "debian":
+        run_tool([layout.FETCH_DEBIAN, mirror.name, tarball, str(seconds)])
+    else:
+        _from_crate(mirror.name, tarball)
+
+
 def download(source: Source, tarball: Path) -> None:
     """Leaves at `tarball` a file with the right checksum, or nothing."""
-    fetch = {"url": _from_url, "debian": _from_debian, "crate": _from_crate}[source.kind]
-    with scratch(tarball.parent) as temporary:
-        draft = temporary / "download"
-        fetch(source.place, draft)
-        verify(draft, source, source.place)
-        draft.rename(tarball)
+    mirrors = source.mirrors
+    if os.environ.get(PACKAGES_ONLY_VARIABLE):
+        mirrors = [each for each in mirrors if each.kind != "url"] or mirrors
+    for number, mirror in enumerate(mirrors, 1):
+        is_last = number == len(mirrors)
+        try:
+            with scratch(tarball.parent) as temporary:
+                draft = temporary / "download"
+                _fetch(mirror, draft, _SECONDS_FOR_THE_LAST if is_last else _SECONDS)
+                verify(draft, source, mirror.name)
+                draft.rename(tarball)
+                return
+        except KeymoatError as error:
+            if is_last:
+                raise
+            say(str(error).replace("error: ", "note: ", 1))
 
 
 def unpack(origin: Path, tree: Path) -> None:

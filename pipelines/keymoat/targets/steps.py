@@ -1,12 +1,13 @@
 """Long steps: they show progress, keep a log, and are not repeated while their inputs stand."""
 
 import subprocess
-import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..support.errors import KeymoatError
+from ..support.files import digest
+from ..support.progress import Progress
 from ..support.terminal import say
 
 _LOG_LINES_SHOWN = 40
@@ -32,6 +33,7 @@ class Steps:
         """Runs a shell command, which fails unless it ends with an expected status."""
         log, shown = self._work / "log", " ".join(command.split())[:70]
         say(f"  $ {shown}")
+        length = self._work / f"{digest(command)[:16]}.lines"
         with log.open("ab") as output:
             start = output.tell()
             process = subprocess.Popen(
@@ -42,7 +44,7 @@ class Steps:
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
-            status = _wait(process)
+            status = _follow(process, log, start, length)
         if status not in expected:
             tail = log.read_bytes()[start:].decode(errors="replace").splitlines()
             cause = f"{self._name}: error: '{shown}' ended with status {status}; see {log}"
@@ -50,12 +52,20 @@ class Steps:
         return status
 
 
-def _wait(process: "subprocess.Popen[bytes]") -> int:
-    """Counts the seconds: in place on a terminal, else now and then on a line of its own."""
-    start = time.monotonic()
-    interval, ending = (1, "\r") if sys.stderr.isatty() else (30, "\n")
-    while True:
-        try:
-            return process.wait(interval)
-        except subprocess.TimeoutExpired:
-            print(f"  {time.monotonic() - start:.0f} s", end=ending, file=sys.stderr, flush=True)
+def _follow(process: "subprocess.Popen[bytes]", log: Path, start: int, length: Path) -> int:
+    """Shows the command's latest line, and its share of the lines that it printed last time."""
+    known = length.read_text(encoding="utf-8") if length.exists() else ""
+    expected, lines, latest = int(known) if known.isdecimal() else 0, 0, b""
+    with log.open("rb") as output, Progress() as progress:
+        output.seek(start)
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+            new = output.read()
+            lines, latest = lines + new.count(b"\n"), new.strip().rpartition(b"\n")[2] or latest
+            if process.returncode == 0:
+                length.write_text(str(lines), encoding="utf-8")
+            if process.returncode is not None:
+                return process.returncode
+            share = f"about {min(99, 100 * lines // expected)}%" if expected else f"line {lines}"
+            progress.show(f"{share}: {' '.join(latest.decode(errors='replace').split())}")

@@ -166,7 +166,7 @@ class Target:
         def analyze() -> None:
             self._remove_links()
             units = [each.unit(bitcode) for each, bitcode in self.links()]
-            stages.analyze(units, request, self.directory)
+            stages.analyze(units, request, self.directory, lambda stage: say(f"  {stage}"))
 
         outputs = [SUMMARY, "facts", "relations", "bitcode"]
         self._steps.run("analyze", key, [self.directory / name for name in outputs], analyze)
@@ -175,7 +175,8 @@ class Target:
     def _relink(self, flavour: str) -> None:
         links = [each for each, _ in self.links()]
         rewritten = Results(self.directory.absolute()).bitcode
-        for each, bitcode in zip(links, rewritten, strict=True):
+        for number, (each, bitcode) in enumerate(zip(links, rewritten, strict=True), 1):
+            say(f"  {number} of {len(links)}: {each.output.name}")
             each.finish(bitcode, hardened=True)
         self._install(flavour)
         prefix = self.directory / flavour

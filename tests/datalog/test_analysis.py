@@ -1,4 +1,4 @@
-"""`keymoat analyze`: what each program in analysis/ expects, and the form of the results."""
+"""`keymoat analyze`: what each program here expects, and the form of the results."""
 
 import json
 import os
@@ -19,7 +19,7 @@ int main(int argc, char **argv) {
 """
 
 
-@pytest.mark.parametrize("source", programs("analysis"), ids=lambda source: source.stem)
+@pytest.mark.parametrize("source", programs("datalog"), ids=lambda source: source.stem)
 def test_expectations_hold(source, tmp_path):
     warnings = [line for line in analyze(source, tmp_path).stderr.splitlines() if line[0] != " "]
     assert [line.partition("warning: ")[2] for line in warnings] == directives(source, "warns")

@@ -10,7 +10,7 @@ from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, refusal
 
 pytestmark = pytest.mark.xdist_group("hosts")
 
-LIBRARY = TESTS / "library"
+LIBRARY = TESTS / "runtime/libraries"
 ADVICE = "`keymoat run --`"
 
 

@@ -127,7 +127,7 @@ def test_a_plain_caller_finds_nothing_left(out, use, cpu, machine, probe, tmp_pa
         for at in (out / "plain", out / "hardened")
         for rpath in [f"-Wl,-z,now,-rpath,{at}/lib"]
     ]
-    leaks.compare(TESTS / "callers" / "openssl.c", builds, machine, probe, tmp_path)
+    leaks.compare(TESTS / "targets/callers" / "openssl.c", builds, machine, probe, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_the_record_layer_runs_with_the_private_key_closed(out, suite_name, tmp_
     (tmp_path / "both.pem").write_text(run("openssl", "req", *request).stdout)
     at = out / "hardened"
     flags = [f"-I{at}/include", f"-L{at}/lib", "-lssl", "-lcrypto", f"-Wl,-rpath,{at}/lib"]
-    run(PLAIN_CC, TESTS / "callers" / "records.c", *flags, cwd=tmp_path)
+    run(PLAIN_CC, TESTS / "targets/callers" / "records.c", *flags, cwd=tmp_path)
     machine = Native(KEYMOAT_BACKEND="count", OPENSSL_CONF=os.devnull)
     done = machine.run([tmp_path / "a.out", "both.pem", suite_name, "50"], tmp_path)
     assert done.returncode == 0, done.stderr

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import sys
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 import pytest
@@ -59,9 +61,27 @@ def test_it_has_all_its_parts(installed, tmp_path):
     assert (Path(answer["manual"]) / "first-program.md").is_file()
     library = Path(answer["pkg_config_path"]).parent
     flags = [f"-I{library}/include", f"-L{library}", "-lkeymoat", f"-Wl,-rpath,{library}"]
-    source = TESTS / "domains/memory.c"
+    source = TESTS / "runtime/domains/memory.c"
     run(PLAIN_CC, "-D_GNU_SOURCE", f"-I{TESTS}/support", source, *flags, cwd=tmp_path)
     run(tmp_path / "a.out")
+
+
+def test_its_metadata_names_the_licence_of_each_part(installed):
+    [record] = installed.folder.glob("my venv/lib/*/site-packages/keymoat-*.dist-info")
+    expression = PathDistribution(record).metadata["License-Expression"]
+    notice = (record / "licenses/NOTICE").read_text()
+    groups = re.findall(r"^  (\S+) +(.*(?:\n {20}.*)*)", notice, re.MULTILINE)
+    assert {licence for licence, _ in groups} == set(expression.split(" AND "))
+    tree = ["cargo", "tree", "--locked", "--all-features", "--edges=normal,no-proc-macro"]
+    lines = run(*tree, "--prefix=none", "--format={p} {l}", cwd=layout.ENGINE_CRATE).stdout
+    crates = [line.split() for line in lines.splitlines()[1:]]
+    assert len(crates) > 20
+    for name, _, *offered in crates:
+        taken = [each for each, parts in groups if name in parts.replace(",", " ").split()]
+        assert taken[:1] and taken[0] in offered, name
+    texts = record.parent / "keymoat/parts/licenses"
+    assert "Redistribution" in (texts / "jemalloc/COPYING").read_text()
+    assert list(texts.glob("foldhash-*/LICENSE"))
 
 
 def test_only_datalog_of_the_users_needs_rust(installed, tmp_path):

@@ -27,7 +27,7 @@ def build(tmp_path_factory, outside):
     @functools.cache
     def build(compiler):
         program = tmp_path_factory.mktemp("crash") / "crash"
-        run(compiler, "-O2", TESTS / "checks" / "crash.c", "-o", program, *outside(compiler))
+        run(compiler, "-O2", TESTS / "runtime/crashes/crash.c", "-o", program, *outside(compiler))
         return program
 
     return build

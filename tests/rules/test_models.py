@@ -10,7 +10,7 @@ from support import leaks
 from support.machines import Native
 from support.tools import KEYMOAT_CC, PLAIN_CC, ROOT, SUPPORT, TESTS, refusal, relation
 
-FOLDER = TESTS / "models"
+FOLDER = TESTS / "rules"
 CALLS = tomllib.loads((FOLDER / "calls.toml").read_text())
 FLAGS = ["-O0", "-w", "-fno-builtin", "-D_GNU_SOURCE", f"-I{FOLDER}", f"-I{ROOT}/runtime/include"]
 LIBRARIES = [ctypes.CDLL("libc.so.6"), ctypes.CDLL("libresolv.so.2")]

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from keymoat.support.installation import llvm_tool
 from support.machines import Native
 from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, on_path, refusal, relation, run
 
@@ -22,7 +23,7 @@ WALK = "extern char __start_keys[], __stop_keys[];", "|| __stop_keys - __start_k
 
 @pytest.fixture
 def project(tmp_path):
-    return shutil.copytree(TESTS / "project", tmp_path / "project")
+    return shutil.copytree(TESTS / "driver/project", tmp_path / "project")
 
 
 def secrets(results):
@@ -153,7 +154,7 @@ def test_a_cpu_with_amx_is_no_reason_to_refuse(tmp_path):
 def test_a_hardened_program_does_not_claim_cet(tmp_path):
     write(tmp_path, main=TAGGED % ("", "", ""))
     run(KEYMOAT_CC, "main.c", "-fcf-protection=full", cwd=tmp_path)
-    assert "feature" not in run("llvm-readelf-19", "--notes", tmp_path / "a.out").stdout
+    assert "feature" not in run(llvm_tool("llvm-readelf"), "--notes", tmp_path / "a.out").stdout
 
 
 @pytest.mark.parametrize("tag", ["#pragma tainter cryptotag(key)", "KEYMOAT_CRYPTOTAG(key)"])

@@ -80,7 +80,7 @@ def test_search_finds_rows_and_source(results):
 
 
 def test_domains_and_audit_builds_show(tmp_path):
-    source = TESTS / "analysis/domains_together.c"
+    source = TESTS / "datalog/domains_together.c"
     run(KEYMOAT_CC, f"-I{TESTS}/support", source, "--keymoat-audit", cwd=tmp_path)
     with report_of(tmp_path / "a.out.keymoat") as page:
         expect(page.locator(".alarm")).to_contain_text("It protects nothing")

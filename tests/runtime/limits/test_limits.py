@@ -57,13 +57,13 @@ def test_a_low_limit_on_locked_memory_earns_one_warning(build, machine):
 
 @pytest.mark.parametrize("flags", [1, 2, 3, 7], ids=["current", "future", "both", "on_fault"])
 def test_mlockall_works_within_the_usual_limit(build, machine, flags):
-    done = with_lock_limit(machine, 8192, build("limits/lock_all"), flags)
+    done = with_lock_limit(machine, 8192, build("runtime/limits/lock_all"), flags)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
 @pytest.mark.parametrize(("threads", "kib"), [(100, 16), (2, 700)])
 def test_a_stack_is_locked_and_charged_as_deep_as_it_is_used(build, machine, threads, kib):
-    done = with_lock_limit(machine, 8192, build("limits/deep_threads"), threads, kib)
+    done = with_lock_limit(machine, 8192, build("runtime/limits/deep_threads"), threads, kib)
     assert (done.returncode, done.stderr) == (0, "")
     locked, charged = map(int, done.stdout.split())
     assert locked == threads
@@ -72,7 +72,7 @@ def test_a_stack_is_locked_and_charged_as_deep_as_it_is_used(build, machine, thr
 
 @pytest.mark.parametrize(("threads", "kib"), [(200, 4), (8, 700)], ids=["starting", "growing"])
 def test_threads_go_on_at_the_limit_with_one_warning(build, machine, threads, kib):
-    done = with_lock_limit(machine, 1024, build("limits/deep_threads"), threads, kib)
+    done = with_lock_limit(machine, 1024, build("runtime/limits/deep_threads"), threads, kib)
     assert done.returncode == 0, done.stderr
     assert CANNOT_LOCK.fullmatch(done.stderr)
 
@@ -90,20 +90,23 @@ def test_a_forced_pkey_refuses_to_start_without_keys(build, without_keys, tmp_pa
 
 @pytest.mark.parametrize("way", ["pthread", "c11", "clone"])
 def test_without_keys_a_second_thread_is_refused(build, without_keys, way, tmp_path):
-    done = without_keys.run([build("limits/second_thread"), way], tmp_path)
+    done = without_keys.run([build("runtime/limits/second_thread"), way], tmp_path)
     assert (done.returncode, done.stdout) == (0, "refused\n")
     assert re.fullmatch(f"{ONE_THREAD}keymoat: cannot start a second thread{CAUSE}", done.stderr)
 
 
 def test_a_thread_that_libc_starts_stops_the_next_gate(build, without_keys, tmp_path):
-    done = without_keys.run([build("limits/second_thread"), "timer"], tmp_path)
+    done = without_keys.run([build("runtime/limits/second_thread"), "timer"], tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     assert re.fullmatch(f"{ONE_THREAD}keymoat: cannot go on, .*{CAUSE}", done.stderr)
 
 
 @pytest.mark.parametrize("way", ["pthread", "timer"])
 def test_threads_start_with_keys_or_by_consent(build, with_keys, without_keys, way, tmp_path):
-    strict, lenient = build("limits/second_thread"), build("limits/second_thread", LENIENT)
+    strict, lenient = (
+        build("runtime/limits/second_thread"),
+        build("runtime/limits/second_thread", LENIENT),
+    )
     for done, said in [
         (with_keys.run([strict, way], tmp_path, KEYMOAT_BACKEND=""), ""),
         (without_keys.run([strict, way], tmp_path, KEYMOAT_BACKEND="mprotect"), ""),
@@ -116,8 +119,8 @@ def test_threads_start_with_keys_or_by_consent(build, with_keys, without_keys, w
 
 
 def test_without_keys_a_library_refuses_a_host_with_threads(build, without_keys, outside, tmp_path):
-    host = build("limits/threaded_host", compiler=PLAIN_CC)
-    shared = ("library/keeper", "-shared", "-fPIC", *outside(KEYMOAT_CC))
+    host = build("runtime/limits/threaded_host", compiler=PLAIN_CC)
+    shared = ("runtime/libraries/keeper", "-shared", "-fPIC", *outside(KEYMOAT_CC))
     done = without_keys.run([host, build(*shared), "live"], tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     assert re.fullmatch(f"keymoat: cannot load hardened code into .*{CAUSE}", done.stderr)
@@ -128,7 +131,7 @@ def test_without_keys_a_library_refuses_a_host_with_threads(build, without_keys,
 @pytest.mark.parametrize(("order", "got"), [([], "domain\n"), (["thread-first"], "thread\n")])
 def test_without_keys_a_process_gets_domains_or_threads(build, without_keys, order, got, tmp_path):
     flags = f"-I{layout.INCLUDE}", layout.RUNTIME_LIBRARY, f"-Wl,-rpath,{layout.NATIVE}"
-    program = build("limits/domain_and_thread", *flags, compiler=PLAIN_CC)
+    program = build("runtime/limits/domain_and_thread", *flags, compiler=PLAIN_CC)
     done = without_keys.run([program, *order], tmp_path)
     assert (done.returncode, done.stdout) == (0, got)
     assert re.search(CAUSE, done.stderr)

@@ -1,4 +1,4 @@
-"""Run-time domains. Each program in domains/ needs only pkg-config, and ends with status 0."""
+"""Run-time domains. Each program here needs only pkg-config, and ends with status 0."""
 
 import functools
 import os
@@ -21,14 +21,14 @@ def build(compiler, source, folder, *flags):
     return folder / "program"
 
 
-@on_each_backend("domains")
+@on_each_backend("runtime/domains")
 def test_every_access_goes_as_the_rights_say(source, machine, tmp_path):
     done = machine.run([build(PLAIN_CC, source, tmp_path, *library_flags())], tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_hardened_program_gives_each_connection_a_domain(machine, tmp_path):
-    source = TESTS / "domains/hardened/connections.c"
+    source = TESTS / "runtime/domains/hardened/connections.c"
     plain = build(PLAIN_CC, source, tmp_path, *library_flags())
     assert machine.run([plain], tmp_path).returncode == 9
     done = machine.run([build(KEYMOAT_CC, source, tmp_path)], tmp_path)

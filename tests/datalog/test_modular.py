@@ -2,6 +2,7 @@
 
 import pytest
 
+from keymoat.support.installation import llvm_tool
 from support.machines import Native
 from support.tools import KEYMOAT, KEYMOAT_CC, TESTS, analyze, refusal, relation, run
 
@@ -290,7 +291,7 @@ void start(int rounds) {
 def functions_in_order(tmp_path_factory):
     folder = tmp_path_factory.mktemp("callback")
     harden(folder, CALLBACK, 'narrow_gates("each"). narrow_gates("start").', *LIBRARY)
-    lines = run("llvm-nm-19", "--numeric-sort", folder / "hardened").stdout.splitlines()
+    lines = run(llvm_tool("llvm-nm"), "--numeric-sort", folder / "hardened").stdout.splitlines()
     return [line.split()[-1] for line in lines]
 
 
@@ -317,5 +318,5 @@ void stir(char *key, int way) {
 @pytest.mark.parametrize("rare", ["left", "right"])
 def test_a_rare_call_lies_off_the_straight_path(gates, rare, tmp_path):
     harden(tmp_path, ERROR_PATH, f'rarely_called("{rare}"). {gates}("stir").', *LIBRARY)
-    code = run("llvm-objdump-19", "-d", tmp_path / "hardened").stdout
+    code = run(llvm_tool("llvm-objdump"), "-d", tmp_path / "hardened").stdout
     assert (code.index("$0x1111,") > code.index("$0x2222,")) == (rare == "left")

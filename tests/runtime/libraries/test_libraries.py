@@ -8,7 +8,7 @@ from support.tools import KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, run
 
 pytestmark = pytest.mark.xdist_group("libraries")
 
-LIBRARY = TESTS / "library"
+LIBRARY = TESTS / "runtime/libraries"
 HARDENED_CALLER = """
 #include <string.h>
 #include "vault.h"

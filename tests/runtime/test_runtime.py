@@ -1,8 +1,9 @@
-"""The runtime's back ends and limits, and how each program in runtime/ must end."""
+"""The runtime's back ends and limits, and how each program here must end."""
 
 import functools
 import re
 import resource
+from collections import Counter
 
 import pytest
 
@@ -123,13 +124,29 @@ def test_jemalloc_sets_a_thread_up_where_the_others_can_look(build, machine, tmp
     assert done.returncode == 0, done.stderr
 
 
-def test_the_counting_back_end_counts_each_gate(tmp_path):
+@pytest.fixture
+def gates_in_a_row(tmp_path):
+    """A program that takes as many gates as its argument says."""
     (tmp_path / "main.c").write_text(
         "#include <stdlib.h>\n#include <unistd.h>\nint main(int argc, char **argv) { char key[8];\n"
         "#pragma tainter cryptotag(key)\n"
         "for (int i = atoi(argv[1]); i > 0; i--) { key[argc] ^= i; getpid(); } }"
     )
     run(KEYMOAT_CC, "main.c", "-o", "program", cwd=tmp_path)
+    return tmp_path / "program"
+
+
+def test_the_counting_back_end_counts_each_gate(gates_in_a_row, tmp_path):
     for rounds in 0, 7:
-        done = Native(KEYMOAT_BACKEND="count").run([tmp_path / "program", str(rounds)], tmp_path)
+        done = Native(KEYMOAT_BACKEND="count").run([gates_in_a_row, str(rounds)], tmp_path)
         assert done.stderr == f"keymoat: {rounds} gates\n"
+
+
+def test_without_keys_a_gate_makes_two_system_calls_for_each_span(gates_in_a_row, tmp_path):
+    """This program has two: its protected stack, and its secret local."""
+    traces = (
+        Native(KEYMOAT_BACKEND="mprotect").run(["strace", gates_in_a_row, rounds], tmp_path)
+        for rounds in ("1", "11")
+    )
+    few, more = (Counter(re.findall(r"^(\w+)\(", each.stderr, re.M)) for each in traces)
+    assert more - few == {"getpid": 10, "mprotect": 40}

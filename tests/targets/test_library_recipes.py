@@ -40,7 +40,7 @@ def shared(prefix, name):
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_plain_caller_finds_nothing_left(hardened, name, machine, probe, tmp_path):
     builds = [(PLAIN_CC, shared(hardened(name) / each, name)) for each in ("plain", "hardened")]
-    leaks.compare(TESTS / "callers" / CALLERS[name], builds, machine, probe, tmp_path)
+    leaks.compare(TESTS / "targets/callers" / CALLERS[name], builds, machine, probe, tmp_path)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -72,7 +72,7 @@ def test_libsodiums_archive_links_into_a_whole_program(
     whole = ["-O2", *flags, f"-I{prefix}/include", prefix / "lib" / "libsodium.a"]
     whole.append("--keymoat-library=libsodium")
     builds = [(PLAIN_CC, shared(hardened("sodium") / "plain", "sodium")), (KEYMOAT_CC, whole)]
-    leaks.compare(TESTS / "callers" / "secretstream.c", builds, machine, probe, tmp_path)
+    leaks.compare(TESTS / "targets/callers" / "secretstream.c", builds, machine, probe, tmp_path)
     assert (
         json.loads((tmp_path / "b.keymoat/summary.json").read_text())["crypto_operations"] <= most
     )

@@ -1,4 +1,4 @@
-"""Each program in leaks/ leaks its key when built plain, and nothing when hardened."""
+"""Each program here leaks its key when built plain, and nothing when hardened."""
 
 import functools
 

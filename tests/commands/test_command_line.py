@@ -4,11 +4,13 @@ import json
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from keymoat import __version__
 from keymoat.commands.cli import main
+from keymoat.support.installation import LLVM
 from support.tools import KEYMOAT, KEYMOAT_CC, ROOT, on_path, run
 
 SEAL = ROOT / "examples/seal"
@@ -83,9 +85,18 @@ def test_bash_completes(typed, word):
 
 def test_the_doctor_says_how_to_get_what_is_missing(tmp_path):
     assert "ok:      a trial" in run(KEYMOAT, "doctor").stdout
-    for name in "clang-19", "ld.lld-19":
+    for name in f"clang-{LLVM}", f"ld.lld-{LLVM}":
         (tmp_path / name).symlink_to("/bin/false")
     done = run(KEYMOAT, "doctor", env=on_path(tmp_path), check=False)
     assert done.returncode == 3
-    assert "fix: sudo apt install clang-19\n" in done.stdout
-    assert "fix: sudo apt install lld-19\n" in done.stdout
+    for name in "clang", "lld":
+        fix = f"fix: sudo apt install {name}-{LLVM}, or sudo dnf install {name}{LLVM}\n"
+        assert fix in done.stdout
+
+
+def test_the_tools_of_llvm_are_found_beside_clang(tmp_path):
+    """Only Debian puts each of them on PATH, with the version in its name."""
+    for tool in Path("/usr/bin").iterdir():
+        if not tool.name.startswith(("ld.lld", "lld", "llvm-")):
+            (tmp_path / tool.name).symlink_to(tool)
+    assert "ok:      a trial" in run(KEYMOAT, "doctor", env={"PATH": str(tmp_path)}).stdout

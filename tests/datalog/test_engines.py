@@ -13,7 +13,7 @@ from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 
 @needs_souffle
 @pytest.mark.parametrize(
-    "source", programs("leaks") + programs("analysis"), ids=lambda source: source.stem
+    "source", programs("leaks") + programs("datalog"), ids=lambda source: source.stem
 )
 def test_the_engines_agree(source, tmp_path):
     analyze(source, tmp_path / "results")
@@ -61,7 +61,7 @@ answer(cat("end ", to_string(to)), (to - 10) / 2, $Box(max(to % 2, 0), "b"), nil
 def test_the_subset_means_what_it_does_in_souffle(tmp_path):
     rules = tmp_path / "subset.dl"
     rules.write_text(SUBSET)
-    analyze(programs("analysis")[0], tmp_path / "results", f"--rules={rules}")
+    analyze(programs("datalog")[0], tmp_path / "results", f"--rules={rules}")
     assert sorted((tmp_path / "results/derived/answer.csv").read_text().splitlines()) == [
         "count\t2\t$Dot\tnil",
         "end 3\t-3\t$Box(1, b)\tnil",

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 
+from keymoat.support.installation import llvm_tool
 from support.machines import Native
 from support.tools import KEYMOAT_CC, PLAIN_CC, ROOT, TESTS, on_path, refusal, relation, run
 
@@ -18,7 +20,7 @@ HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
 
 @pytest.fixture
 def project(tmp_path):
-    return shutil.copytree(TESTS / "project", tmp_path / "my café project")
+    return shutil.copytree(TESTS / "driver/project", tmp_path / "my café project")
 
 
 def assert_hardened(program):
@@ -31,7 +33,7 @@ def test_the_example_project_leaks_when_plain(project):
     assert RUNNER.run([project / "seal", "snoop"], project).returncode == 0
 
 
-@pytest.mark.parametrize("archiver", ["ar", "llvm-ar-19"])
+@pytest.mark.parametrize("archiver", ["ar", llvm_tool("llvm-ar")])
 def test_make_with_an_archive_that_holds_assembly(project, archiver):
     flags = ["CC=keymoat-cc", f"AR={archiver}", "LDFLAGS=--keymoat-rules=invert.dl"]
     done = run("make", *flags, cwd=project, env=on_path())
@@ -128,15 +130,22 @@ def test_tags_cannot_be_lost_by_going_round_the_linker(project):
 def test_debug_information_is_kept_only_if_asked_for(project, flags):
     sources = ["main.c", "cipher.c", "invert.S", "--keymoat-rules=invert.dl"]
     run(KEYMOAT_CC, "-O2", *flags, *sources, cwd=project)
-    assert (".debug_line" in run("llvm-objdump-19", "-h", project / "a.out").stdout) == bool(flags)
+    assert (
+        ".debug_line" in run(llvm_tool("llvm-objdump"), "-h", project / "a.out").stdout
+    ) == bool(flags)
 
 
 @pytest.mark.parametrize(("level", "is_inlined"), [("-O0", False), ("-O2", True)])
 def test_the_level_of_the_compilation_holds_at_the_link(project, level, is_inlined):
     run(KEYMOAT_CC, level, "-c", "main.c", "cipher.c", "invert.S", cwd=project)
     run(KEYMOAT_CC, "main.o", "cipher.o", "invert.o", "--keymoat-rules=invert.dl", cwd=project)
-    assert (" forge\n" not in run("llvm-nm-19", project / "a.out").stdout) == is_inlined
-    run("opt-19", "-passes=verify", "-disable-output", project / "a.out.keymoat/bitcode/0.bc")
+    assert (" forge\n" not in run(llvm_tool("llvm-nm"), project / "a.out").stdout) == is_inlined
+    run(
+        llvm_tool("opt"),
+        "-passes=verify",
+        "-disable-output",
+        project / "a.out.keymoat/bitcode/0.bc",
+    )
 
 
 def test_the_macros_vanish_under_other_compilers(project):
@@ -165,3 +174,39 @@ def test_a_pragma_does_not_take_the_place_of_a_statement(tmp_path):
     run(KEYMOAT_CC, "-w", "-xc", "-", input=source, cwd=tmp_path)
     assert RUNNER.run([tmp_path / "a.out"], tmp_path).returncode == 0
     assert json.loads((tmp_path / "a.out.keymoat/summary.json").read_text())["tags"] == 1
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-O0 -g", "-Os -flto", "-O3 -emit-llvm -MD"])
+def test_one_process_compiles_a_file_as_the_long_way_does(project, flags):
+    trace = ["strace", "-f", "-qq", "-e", "trace=execve", "-e", "signal=none", "-o", "trace"]
+    run(*trace, KEYMOAT_CC, *flags.split(), "-c", "main.c", "-o", "main.o", cwd=project)
+    started = re.findall(r'execve\("[^"]*?([^/"]*)"', (project / "trace").read_text())
+    assert started == ["keymoat-cc", "python", "keymoat-compile"]
+    quick = (project / "main.o").read_bytes()
+    (project / "flags").write_text(flags)
+    run(KEYMOAT_CC, "@flags", "-c", "main.c", "-o", "main.o", cwd=project)
+    assert (project / "main.o").read_bytes() == quick
+
+
+@pytest.mark.parametrize(
+    "arguments", ["-c main.c -lm", "-c main.c --no-such-flag", "-c bad.c -Wall"]
+)
+def test_a_compilation_says_what_clang_says_once(project, arguments):
+    (project / "bad.c").write_text("int f(void) { int unused; return missing; }")
+    ours, clangs = (
+        run(compiler, f"-I{INCLUDE}", *arguments.split(), cwd=project, check=False)
+        for compiler in (KEYMOAT_CC, PLAIN_CC)
+    )
+    assert clangs.stderr
+    assert (ours.returncode, ours.stderr) == (clangs.returncode, clangs.stderr)
+
+
+def test_a_compilation_that_fails_leaves_no_older_object(project):
+    run(KEYMOAT_CC, "-c", "main.c", cwd=project)
+    refusal(KEYMOAT_CC, "-c", "main.c", "-Dint=,", cwd=project)
+    assert not (project / "main.o").exists()
+
+
+def test_bitcode_can_go_to_stdout(project):
+    script = '"$0" -c -emit-llvm cipher.c -o - | "$1" -o -'
+    assert "@seal" in run("sh", "-c", script, KEYMOAT_CC, llvm_tool("llvm-dis"), cwd=project).stdout

@@ -1,8 +1,11 @@
 """Recipes, on the example project built as a program and a shared library."""
 
 import hashlib
+import os
+import pty
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -31,7 +34,7 @@ check = ['test "$("$HARDENED/bin/seal")" = "$("$PLAIN/bin/seal")"']
 @pytest.fixture
 def recipe(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(TESTS / "project", "project")
+    shutil.copytree(TESTS / "driver/project", "project")
     tarball = tmp_path / shutil.make_archive("project", "gztar", base_dir="project")
     sha256 = hashlib.sha256(tarball.read_bytes()).hexdigest()
     path = tmp_path / "seal.toml"
@@ -135,3 +138,27 @@ def test_a_recipe_builds_the_one_that_it_uses(recipe, tmp_path):
     assert "seal: build" in run(KEYMOAT, "analyze", user).stderr
     edit(recipe, "commands = [", 'uses = "user.toml"\ncommands = [')
     assert "'seal' uses a recipe itself" in refusal(KEYMOAT, "analyze", user)
+
+
+def test_a_long_command_shows_how_far_it_is(recipe, tmp_path):
+    """It waits until the terminal has shown its second line, of four."""
+    waits = "echo 1; echo the second; until rm ../../../../seen 2>&-; do sleep .1; done; seq 2"
+    edit(recipe, "commands = [", f'commands = ["{waits}",')
+    for expected in b"line 2: the second", b"about 50%: the second":
+        edit(tmp_path / "project/cipher.c", "#include", " #include")
+        ours, theirs = pty.openpty()
+        command = [KEYMOAT, "harden", recipe, "--source=project"]
+        with subprocess.Popen(command, stdout=theirs, stderr=theirs) as process:
+            os.close(theirs)
+            shown = b""
+            try:
+                while b"the second\x1b[K" not in shown:
+                    shown += os.read(ours, 4096)
+            finally:
+                (tmp_path / "seen").touch()
+            assert expected in shown
+            while b"2 of 2: libcipher.so" not in shown:
+                shown += os.read(ours, 4096)
+        os.close(ours)
+        assert process.returncode == 0
+        assert b"2 of 3: analyze" in shown
