@@ -54,6 +54,16 @@ def test_only_the_content_of_a_vector_register_can_leak(build, loaded, expected,
     assert leaks(verify("--", program, "{key}", folder=tmp_path)) == expected
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it takes two CPUs")
+def test_the_cpu_that_a_run_ends_on_is_no_leak(build, tmp_path):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    program, rest = build("changes_cpu", PLAIN_CC, "-Wl,-z,now"), random.Random(2).randbytes(31)
+    for number in range(2):
+        (tmp_path / f"key{number}").write_bytes(bytes([cpus[number], *rest]))
+    keys = [f"--key=key{number}" for number in range(2)]
+    assert leaks(verify(*keys, "--", program, "{key}", folder=tmp_path)) == []
+
+
 def test_the_verdict_stands_if_the_run_that_names_blocks_fails(tmp_path):
     (tmp_path / "key").write_bytes(random.Random(1).randbytes(32))
     once = ["sh", "-c", "mkdir once && exec base64 key"]

@@ -21,6 +21,7 @@ _MOST_XSAVE_BYTES = 1 << 14
 _NO_RANDOM_ADDRESSES = 0x40000
 _RT_TGSIGQUEUEINFO = 297
 _SI_QUEUE = -1
+_RSEQ_NUMBERS = 0, 4, 20, 24
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -39,6 +40,7 @@ class Request(enum.IntEnum):
     INTERRUPT = 0x4207
     LISTEN = 0x4208
     GET_SYSTEM_CALL = 0x420E
+    GET_RSEQ = 0x420F
 
 
 class Event(enum.IntEnum):
@@ -84,6 +86,15 @@ def vector_registers(thread: int) -> bytes:
     vector = (ctypes.c_size_t * 2)(ctypes.addressof(area), len(area))
     request(Request.GET_REGISTER_SET, thread, _XSAVE_NOTE, vector)
     return area.raw[: vector[1]]
+
+
+def cpu_numbers(thread: int) -> list[int]:
+    """The addresses of the 32-bit words in which the kernel tells the thread where it runs."""
+    try:
+        area = int.from_bytes(_fetch(Request.GET_RSEQ, thread, 8, 8), "little")
+    except OSError:  # Before Linux 5.13.
+        return []
+    return [area + offset for offset in _RSEQ_NUMBERS if area]
 
 
 def event_message(thread: int) -> int:

@@ -68,6 +68,13 @@ def _without_header(vectors: bytes) -> bytes:
     return vectors[:_XSAVE_HEADER].ljust(_XSAVE_COMPONENTS, b"\0") + vectors[_XSAVE_COMPONENTS:]
 
 
+def _without(words: Sequence[int], address: int, page: bytes) -> bytes:
+    """A CPU's number has few values, so it can keep step with the keys by chance."""
+    for at in (word - address for word in words if 0 <= word - address < len(page)):
+        page = page[:at] + bytes(4) + page[at + 4 :]
+    return page
+
+
 def _is_in_gate(registers: dict[str, int], mappings: Sequence[Mapping]) -> bool:
     """The thread is on a protected stack, or between the two stacks."""
     stack = next((each for each in mappings if each.holds(registers["rsp"])), None)
@@ -93,7 +100,7 @@ def take(process: Process, threads: Sequence[int]) -> Snapshot:
 
     # Under mprotect, a gate opens its pages to everybody.
     skips_protected = snapshot.in_gate and not has_keys
-    total = 0
+    total, noise = 0, [word for thread in threads for word in ptrace.cpu_numbers(thread)]
     for mapping in snapshot.mappings:
         is_open = not mapping.rights.startswith("--") and mapping.key in open_keys
         if (
@@ -105,7 +112,7 @@ def take(process: Process, threads: Sequence[int]) -> Snapshot:
             if (total := total + len(pages) * PAGE) > MOST_BYTES:
                 raise fail("it has more than 2 GiB of readable memory in use", process.program)
             for address in pages:
-                snapshot.add(address, process.read(address, PAGE))
+                snapshot.add(address, _without(noise, address, process.read(address, PAGE)))
     return snapshot
 
 
