@@ -42,6 +42,8 @@ struct redirection {
 struct unit {
   uintptr_t base, relro_start, relro_end;
   uintptr_t dynamic[DT_NUM];
+  size_t relative;  // So many relocations come first, and name no symbol.
+  bool is_writable; // The part that the loader has made read-only is, for now.
 };
 
 // NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as integers.
@@ -51,12 +53,20 @@ static const void *table(const struct unit *unit, int tag) {
   return (const void *)(unit->dynamic[tag] + (unit->dynamic[tag] < unit->base ? unit->base : 0));
 }
 
-static void redirect(const struct redirection *wish, const struct unit *unit, int tag,
-                     int size_tag) {
+static void set_writable(struct unit *unit, bool is_writable) {
+  if (unit->is_writable != is_writable &&
+      mprotect((void *)unit->relro_start, unit->relro_end - unit->relro_start,
+               is_writable ? READ_WRITE : PROT_READ))
+    keymoat_die("cannot take over the program's imports");
+  unit->is_writable = is_writable;
+}
+
+static void redirect(const struct redirection *wish, struct unit *unit, int tag, int size_tag) {
   const Elf64_Rela *entries = table(unit, tag);
   const Elf64_Sym *symbols = table(unit, DT_SYMTAB);
   const char *names = table(unit, DT_STRTAB);
-  for (size_t i = 0; i < unit->dynamic[size_tag] / sizeof *entries; i++) {
+  for (size_t i = tag == DT_RELA ? unit->relative : 0;
+       i < unit->dynamic[size_tag] / sizeof *entries; i++) {
     const unsigned type = ELF64_R_TYPE(entries[i].r_info);
     const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(entries[i].r_info)];
     const bool is_import = (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
@@ -65,13 +75,18 @@ static void redirect(const struct redirection *wish, const struct unit *unit, in
     if (!ours)
       continue;
     const uintptr_t slot = unit->base + entries[i].r_offset;
-    void *page = (void *)(slot & -PAGE);
-    const bool is_read_only = unit->relro_start <= slot && slot < unit->relro_end;
-    if (is_read_only && mprotect(page, PAGE, PROT_READ | PROT_WRITE))
-      keymoat_die("cannot take over the program's imports");
+    if (unit->relro_start <= slot && slot < unit->relro_end)
+      set_writable(unit, true);
     *(void **)slot = ours;
-    if (is_read_only && mprotect(page, PAGE, PROT_READ))
-      keymoat_die("cannot make the program's imports read-only again");
+  }
+}
+
+static void read_dynamic(const Elf64_Dyn *entry, struct unit *unit) {
+  for (; entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag < DT_NUM)
+      unit->dynamic[entry->d_tag] = entry->d_un.d_val;
+    else if (entry->d_tag == DT_RELACOUNT)
+      unit->relative = entry->d_un.d_val;
   }
 }
 
@@ -87,12 +102,11 @@ static int visit(struct dl_phdr_info *object, size_t size, void *block) {
     if (segment->p_type == PT_GNU_RELRO)
       unit.relro_start = start & -PAGE, unit.relro_end = (start + segment->p_memsz) & -PAGE;
     if (segment->p_type == PT_DYNAMIC)
-      for (const Elf64_Dyn *entry = (const void *)start; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag < DT_NUM)
-          unit.dynamic[entry->d_tag] = entry->d_un.d_val;
+      read_dynamic((const void *)start, &unit);
   }
   redirect(wish, &unit, DT_JMPREL, DT_PLTRELSZ);
   redirect(wish, &unit, DT_RELA, DT_RELASZ);
+  set_writable(&unit, false);
   return 0;
 }
 

@@ -47,7 +47,9 @@ bool keymoat_is_mapped(const char *start, const char *end) {
 }
 
 static char *lowest_page(struct span span) {
-  char *low = span.start;
+  char *low = span.start, *third = span.end - 3 * PAGE;
+  if (span.grows && !keymoat_is_mapped(third, span.end)) // As in a new stack.
+    low = third + PAGE;
   for (char *high = span.end; span.grows && low < high;) {
     char *middle = low + (high - low) / 2 / PAGE * PAGE;
     if (keymoat_is_mapped(middle, span.end))

@@ -58,10 +58,16 @@ void keymoat_vacate_place(const char *mapping) {
 
 static char *first_table(void) { return first_stack() + MOST_STACKS * stack_room; }
 
+// jemalloc maps a second time if its "huge page" is not aligned.
 static char *take_place_for_table(size_t size) {
+  enum { HUGE_PAGE = 256 << 10 };
   static atomic_size_t taken;
-  return district ? first_table() + atomic_fetch_add(&taken, round_up(size, PAGE)) % room_for_tables
-                  : NULL;
+  const size_t unit = size < HUGE_PAGE ? PAGE : HUGE_PAGE;
+  if (!district)
+    return NULL;
+  char *start = first_table() +
+                atomic_fetch_add(&taken, round_up(size, PAGE) + unit - PAGE) % room_for_tables;
+  return start + (-(uintptr_t)start & (unit - 1));
 }
 
 // After `mlockall(MCL_FUTURE)` a new mapping is locked, and so must fit the limit. One that has
