@@ -16,7 +16,9 @@ using namespace llvm;
 namespace keymoat {
 namespace {
 
-constexpr StringLiteral OnlyTarget = "x86_64-pc-linux-gnu";
+/// A string before LLVM 21, and a `Triple` since.
+using TargetName = std::decay_t<decltype(std::declval<Module>().getTargetTriple())>;
+TargetName onlyTarget() { return TargetName("x86_64-pc-linux-gnu"); }
 
 std::unique_ptr<TargetMachine> targetMachine() {
   LLVMInitializeX86TargetInfo();
@@ -25,8 +27,8 @@ std::unique_ptr<TargetMachine> targetMachine() {
   LLVMInitializeX86AsmPrinter();
   std::string Unused;
   return std::unique_ptr<TargetMachine>(
-      TargetRegistry::lookupTarget(OnlyTarget, Unused)
-          ->createTargetMachine(OnlyTarget, "", "", {}, Reloc::PIC_, {}, CodeGenOptLevel::None));
+      TargetRegistry::lookupTarget(onlyTarget(), Unused)
+          ->createTargetMachine(onlyTarget(), "", "", {}, Reloc::PIC_, {}, CodeGenOptLevel::None));
 }
 
 void addStub(const GlobalValue &Real, Function &Reason, Module &Envelope) {
@@ -49,7 +51,7 @@ void addStub(const GlobalValue &Real, Function &Reason, Module &Envelope) {
 /// Gives hand-written IR the target that it leaves out.
 void assumeTarget(Module &M) {
   if (M.getTargetTriple().empty())
-    M.setTargetTriple(OnlyTarget);
+    M.setTargetTriple(onlyTarget());
   if (M.getDataLayoutStr().empty())
     M.setDataLayout(targetMachine()->createDataLayout());
 }

@@ -60,7 +60,9 @@ Expected<std::unique_ptr<Module>> readModule(MemoryBufferRef File, LLVMContext &
   if (!getDebugMetadataVersionFromModule(*M) && verifyModule(*M, &Out))
     return createStringError(
         Path + ": error: invalid LLVM IR: " + StringRef(Complaints).split('\n').first);
+#if LLVM_VERSION_MAJOR < 21
   M->setIsNewDbgInfoFormat(true);
+#endif
   return M;
 }
 

@@ -223,8 +223,8 @@ CallBase &duplicate(CallBase &Call, Value *Condition, Odds Holds) {
                                 weightsOf(Holds, Call.getContext()));
   BasicBlock *Join = Call.getParent();
   auto *Copy = cast<CallBase>(Call.clone());
-  Copy->insertBefore(Then);
-  Call.moveBefore(Else);
+  Copy->insertBefore(Then->getIterator());
+  Call.moveBefore(*Else->getParent(), Else->getIterator());
   if (!Call.getType()->isVoidTy()) {
     PHINode *Result = PHINode::Create(Call.getType(), 2, "", Join->begin());
     Call.replaceAllUsesWith(Result);

@@ -20,7 +20,8 @@ namespace {
 Detour makeDetour(CallInst &Call, BasicBlock &Pad, ArrayRef<Value *> Incoming) {
   BasicBlock *Start = Call.getParent()->splitBasicBlock(&Call);
   auto *Onward = cast<BranchInst>(Start->getTerminator());
-  Function *Nothing = Intrinsic::getDeclaration(Call.getModule(), Intrinsic::donothing);
+  const FunctionCallee Nothing = Call.getModule()->getOrInsertFunction(
+      Intrinsic::getName(Intrinsic::donothing), Type::getVoidTy(Call.getContext()));
   auto *StandIn = InvokeInst::Create(Nothing, Onward->getSuccessor(0), &Pad, {});
   ReplaceInstWithInst(Onward, StandIn);
   for (const auto &[Phi, V] : zip(Pad.phis(), Incoming))
@@ -62,7 +63,7 @@ std::vector<Detour> detachLandingPads(Replica &R, const Marks &M) {
       Phi.removeIncomingValue(From, /*DeletePHIIfEmpty=*/false);
     }
     CallInst *Plain = createCallMatchingInvoke(Call);
-    Plain->insertBefore(Call);
+    Plain->insertBefore(Call->getIterator());
     if (WeakVH *Handle = Handles.lookup(Call))
       *Handle = Plain;
     Call->replaceAllUsesWith(Plain);

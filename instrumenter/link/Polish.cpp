@@ -95,7 +95,7 @@ static void hoistNullTest(CallInst &Gate) {
   Instruction *End = SplitBlockAndInsertIfThen(IRBuilder<>(&Gate).CreateIsNotNull(Given), &Gate,
                                                /*Unreachable=*/false);
   BasicBlock *Join = Gate.getParent();
-  Gate.moveBefore(End);
+  Gate.moveBefore(*End->getParent(), End->getIterator());
   if (!Early->Result)
     return;
   PHINode *Result = PHINode::Create(Gate.getType(), 2, "", Join->begin());

@@ -8,9 +8,14 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Passes/PassPlugin.h"
 #include "llvm/Transforms/IPO/GlobalDCE.h"
 #include "llvm/Transforms/IPO/LowerTypeTests.h"
+
+#if LLVM_VERSION_MAJOR < 22
+#include "llvm/Passes/PassPlugin.h"
+#else
+#include "llvm/Plugins/PassPlugin.h"
+#endif
 
 using namespace llvm;
 
@@ -78,9 +83,8 @@ void registerPass(PassBuilder &Builder) {
   Builder.registerPeepholeEPCallback([](FunctionPassManager &Passes, OptimizationLevel) {
     Passes.addPass(keymoat::FoldTargetTests());
   });
-  Builder.registerOptimizerEarlyEPCallback([](ModulePassManager &Passes, OptimizationLevel) {
-    Passes.addPass(keymoat::HoistNullTests());
-  });
+  Builder.registerOptimizerEarlyEPCallback(
+      [](ModulePassManager &Passes, auto...) { Passes.addPass(keymoat::HoistNullTests()); });
   Builder.registerPipelineParsingCallback([&Builder](StringRef Name, ModulePassManager &Passes,
                                                      ArrayRef<PassBuilder::PipelineElement>) {
     if (Name == "keymoat")

@@ -70,7 +70,7 @@ BasicBlock::iterator afterLocals(Function &F) {
   BasicBlock &Entry = F.getEntryBlock();
   for (Instruction &I : make_early_inc_range(Entry))
     if (auto *Local = dyn_cast<AllocaInst>(&I); Local && Local->isStaticAlloca())
-      Local->moveBefore(&Entry.front());
+      Local->moveBefore(Entry, Entry.front().getIterator());
   return Entry.getFirstNonPHIOrDbgOrAlloca();
 }
 
