@@ -79,9 +79,12 @@ struct stacks *keymoat_stacks_at(const void *address);
 
 enum { ROOM_FOR_A_SIGNAL = 32 << 10 };
 
+// One word says so, since a handler that jumps away may come between any two stores.
+#define NOT_DISPLACED SIZE_MAX
+
 // What a gate has changed, so that no signal puts its registers on an alternate stack.
 struct shelter {
-  stack_t displaced; // The thread's own alternate stack, or all zeros.
+  stack_t displaced; // The thread's own alternate stack, unless its size is NOT_DISPLACED.
   uint64_t blocked;
 };
 

@@ -23,9 +23,7 @@ long keymoat_exchange_signal_stack(const stack_t *new, stack_t *old) {
   return keymoat_system_call(SYS_sigaltstack, (long)new, (long)old, 0, 0, 0, 0);
 }
 
-static bool is_displaced(void) {
-  return keymoat_thread.shelter.displaced.ss_size || keymoat_thread.shelter.displaced.ss_flags;
-}
+static bool is_displaced(void) { return keymoat_thread.shelter.displaced.ss_size != NOT_DISPLACED; }
 
 static bool displace(struct stacks *stacks) {
   char *area = signal_area_of(stacks), *start = stacks->bottom + ROOM_FOR_A_SIGNAL;
@@ -50,10 +48,17 @@ void keymoat_take_shelter(struct stacks *stacks) {
   keymoat_thread.shelter.blocked |= wanted & ~before;
 }
 
+// A handler that comes just after the exchange is on that stack, and so cannot repeat it.
+static bool put_back(const stack_t *own) {
+  stack_t now;
+  return keymoat_exchange_signal_stack(own, NULL) == 0 ||
+         (keymoat_exchange_signal_stack(NULL, &now) == 0 && now.ss_sp == own->ss_sp);
+}
+
 void keymoat_leave_shelter(void) {
   struct shelter *shelter = &keymoat_thread.shelter;
-  if (is_displaced() && keymoat_exchange_signal_stack(&shelter->displaced, NULL) == 0)
-    shelter->displaced = (stack_t){0};
+  if (is_displaced() && put_back(&shelter->displaced))
+    shelter->displaced.ss_size = NOT_DISPLACED;
   uint64_t blocked = shelter->blocked;
   shelter->blocked = 0;
   if (blocked)

@@ -5,7 +5,8 @@
 #include <errno.h>
 
 static struct stacks no_stacks = {.label = UINT64_MAX}; // No gate's short way serves it.
-_Thread_local struct thread keymoat_thread = {.stacks = &no_stacks};
+#define UNATTACHED {.stacks = &no_stacks, .shelter.displaced.ss_size = NOT_DISPLACED}
+_Thread_local struct thread keymoat_thread = UNATTACHED;
 extern _Thread_local struct thread __keymoat_thread
     __attribute__((alias("keymoat_thread"), visibility("default")));
 _Atomic(pthread_t) keymoat_threads[MOST_THREADS] LARGE;
@@ -51,7 +52,7 @@ static void detach_thread(void *unused) {
   keymoat_let_close();
   keymoat_unmap_stacks(&keymoat_thread.own);
   *keymoat_thread.entry = 0;
-  keymoat_thread = (struct thread){.stacks = &no_stacks};
+  keymoat_thread = (struct thread)UNATTACHED;
   keymoat_set_mask(mask);
 }
 
