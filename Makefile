@@ -98,6 +98,7 @@ bench: build
 	$(VENV)/python benchmarks/analysis.py
 	$(VENV)/python benchmarks/runtime.py
 	$(VENV)/python benchmarks/domains.py
+	$(VENV)/python benchmarks/costs.py
 
 lint: packages native build/venv/develop.done
 	tools/install-packages lint

@@ -81,15 +81,24 @@ def opening_comment(part: str) -> str:
     return "\n".join(line[3:] for line in takewhile(bool, lines))
 
 
+def documented_types(part: str) -> list[str]:
+    text = (SCHEMA / f"{part}.dl").read_text(encoding="utf-8")
+    return [each for each in text.split("\n\n") if "\n.type " in each]
+
+
 def page() -> str:
-    blocks = ["# Relations", "`make docs` generates this page from `facts-schema/`."]
+    blocks = [
+        "# Relations",
+        "This page is generated from `facts-schema/`. See [Concepts](concepts.md) for its terms.",
+    ]
     blocks.append(opening_comment("types").partition("\n\n")[2])
     for part, title in PAGE_SECTIONS.items():
         rows = ["| Relation | Columns | Meaning |", "|---|---|---|"]
         for relation in read_relations(SCHEMA / f"{part}.dl"):
             columns = ", ".join(column.name for column in relation.columns)
             rows.append(f"| `{relation.name}` | {columns} | {relation.description} |")
-        blocks += [f"## {title}", opening_comment(part), "\n".join(rows)]
+        types = [f"```prolog\n{text}\n```" for text in documented_types(part)]
+        blocks += [f"## {title}", opening_comment(part), *types, "\n".join(rows)]
     return "\n\n".join(blocks) + "\n"
 
 

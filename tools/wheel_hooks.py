@@ -11,6 +11,8 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 _PARTS = [
     "CHANGELOG.md",
+    "LICENSE",
+    "NOTICE",
     "README.md",
     "build/lib/keymoat",
     "datalog",

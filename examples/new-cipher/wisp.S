@@ -4,7 +4,9 @@
 
 // void wisp_expand(uint64_t schedule[8], const uint8_t key[8])
   .globl wisp_expand
+  .type wisp_expand, @function
 wisp_expand:
+  .cfi_startproc
   mov (%rsi), %rax
   mov $8, %ecx
 1:
@@ -13,10 +15,14 @@ wisp_expand:
   stosq
   loop 1b
   ret
+  .cfi_endproc
+  .size wisp_expand, . - wisp_expand
 
 // void wisp_encrypt(uint64_t *out, const uint64_t *in, const uint64_t schedule[8])
   .globl wisp_encrypt
+  .type wisp_encrypt, @function
 wisp_encrypt:
+  .cfi_startproc
   mov (%rsi), %rax
   mov $8, %ecx
 1:
@@ -25,5 +31,7 @@ wisp_encrypt:
   loop 1b
   mov %rax, (%rdi)
   ret
+  .cfi_endproc
+  .size wisp_encrypt, . - wisp_encrypt
 
   .section .note.GNU-stack, "", @progbits
