@@ -19,7 +19,7 @@ CARGO := --locked --quiet --manifest-path=datalog/engine/Cargo.toml --target-dir
 C_FILES = $(shell find benchmarks examples extractor instrumenter pipelines runtime tests \
                        -name '*.[ch]' -o -name '*.cpp')
 # The callers of libraries need headers that only their recipes download.
-SELF_CONTAINED = $(filter-out tests/callers/% benchmarks/workloads/% examples/heartbleed/%, \
+SELF_CONTAINED = $(filter-out tests/targets/callers/% benchmarks/workloads/% examples/heartbleed/%, \
                    $(filter benchmarks/%.c examples/%.c tests/%.c,$(C_FILES)))
 
 # The shell reads the user's values from the environment, so that they stay text.
