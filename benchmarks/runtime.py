@@ -22,6 +22,7 @@ ROWS = [
 
 def measure() -> dict[str, list[float]]:
     flags = [str(layout.RUNTIME_OBJECT), f"-I{layout.INCLUDE.parent}", "-Wl,-z,now"]
+    flags += ["-D_GNU_SOURCE"]
     flags += [] if HAS_KEYS else ["-DWITHOUT_KEYS"]
     lines = output_lines(Path(__file__).with_suffix(".c"), *flags)
     samples = defaultdict(list)

@@ -43,7 +43,8 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
     run_tool([layout.INSTRUMENT, plan, *(path for _, *pair in links for path in pair)])
 
     shim, wraps = draft / "shim.o", [f"--wrap={name}" for name in _WRAPPED]
-    run_tool([layout.CLANG, "-O2", "-fPIC", f"-I{layout.INCLUDE.parent}", "-c", _SHIM, "-o", shim])
+    cflags = "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{layout.INCLUDE.parent}"
+    run_tool([layout.CLANG, *cflags, "-c", _SHIM, "-o", shim])
     runtime = draft / layout.RUNTIME_LIBRARY.name
     flags = ",".join(["-Wl,-z,now,-z,nodelete", f"-soname={runtime.name}", *wraps])
     library = ["-shared", f"--ld-path={layout.LLD}", flags, "-o", str(runtime)]

@@ -1,4 +1,4 @@
-// What the programs in tests/domains share.
+// What the programs in tests/runtime/domains share.
 #pragma once
 
 #include <errno.h>

@@ -20,7 +20,7 @@ GATES = {
     "libhydrogen encrypt, *": (1, 1),
     "libhydrogen sign": (1, 1),
     "ccrypt, 64 MiB": (60_000, 68_000),
-    "SHA-512 crypt": (3, 3),
+    "SHA-512 crypt": (2, 2),
     "Start-up: ccrypt, *": (8, 8),
 }
 

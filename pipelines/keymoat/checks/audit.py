@@ -1,6 +1,6 @@
 """`keymoat audit`: collects what an audit build lets through, and proposes the rules that it lacks.
 
-runtime/process/audit.c describes the records, and the signal that has a system call tried again.
+runtime/signals/audit.c describes the records, and the signal that has a system call tried again.
 """
 
 import errno

@@ -51,8 +51,13 @@ def stock_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(layout.RECIPES.glob("*.toml"))}
 
 
+def is_path(target: str) -> bool:
+    """Or else it is the name of a stock recipe."""
+    return target.lower().endswith(".toml")
+
+
 def _find(target: str) -> Path:
-    if target.endswith(".toml"):
+    if is_path(target):
         return Path(target)
     known = stock_recipes()
     if target not in known:

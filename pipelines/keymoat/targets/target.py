@@ -17,7 +17,7 @@ from ..support.errors import FOUND, fail, run_tool
 from ..support.files import digest, locked, remove, scratch
 from ..support.terminal import say
 from . import sources
-from .recipe import Recipe, read_recipe
+from .recipe import Recipe, is_path, read_recipe
 from .steps import Steps
 
 # The recipe's own build must not inherit the settings of the `make` that started keymoat.
@@ -40,9 +40,7 @@ def _compiler_digest(*native: Path) -> str:
 
 
 def _used_recipes(recipe: Recipe) -> list[Recipe]:
-    paths = (
-        str(recipe.path.parent / name) if name.endswith(".toml") else name for name in recipe.uses
-    )
+    paths = (str(recipe.path.parent / name) if is_path(name) else name for name in recipe.uses)
     used = list(map(read_recipe, paths))
     if nested := next((each for each in used if each.uses), None):
         raise fail(f"'{nested.name}' uses a recipe itself, so it cannot be used", recipe.path)

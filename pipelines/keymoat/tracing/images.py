@@ -16,7 +16,7 @@ from ..support import layout
 from ..support.errors import KeymoatError, fail
 from .processes import PAGE, Mapping
 
-# The section that runtime/gates.S puts the gates in.
+# The section that runtime/gates/gates.S puts the gates in.
 _GATES = "keymoat_gates"
 _EXECUTABLE = 1
 # What the instrumenter and the optimisers add to the names of a function's copies.
