@@ -124,6 +124,10 @@ void describeVariable(const GlobalVariable &G, Id Unit, Facts &Out) {
     Out.add(schema::HasFields{Number});
   if (G.isConstant())
     Out.add(schema::GlobalTrait{Number, "constant"});
+  if (const auto *Text = dyn_cast_or_null<ConstantDataArray>(
+          G.hasInitializer() ? G.getInitializer() : nullptr);
+      Text && Text->isCString() && Text->getAsCString().starts_with("/"))
+    Out.add(schema::PathText{Number, Text->getAsCString()});
   if (G.isThreadLocal())
     Out.add(schema::GlobalTrait{Number, "thread_local"});
   if (!G.isDeclarationForLinker()) {

@@ -51,6 +51,21 @@ void reuseLoadedPointers(BasicBlock &Block) {
   }
 }
 
+/// A header marks its wrappers as artificial, as glibc's fortified ones are. What they have left in
+/// `F` belongs to the line that called them.
+void blameCallersOfWrappers(Function &F) {
+  auto IsInWrapper = [](const DILocation *Place) {
+    return Place && Place->getInlinedAt() && Place->getScope()->getSubprogram()->isArtificial();
+  };
+  for (Instruction &I : instructions(F)) {
+    while (IsInWrapper(I.getDebugLoc()))
+      I.setDebugLoc(I.getDebugLoc().getInlinedAt());
+    for (DbgRecord &Record : make_early_inc_range(I.getDbgRecordRange()))
+      if (IsInWrapper(Record.getDebugLoc()))
+        Record.eraseFromParent();
+  }
+}
+
 void recordStructNames(Function &F) {
   LLVMContext &Context = F.getContext();
   for (Instruction &I : instructions(F))
@@ -96,6 +111,7 @@ void normalize(Module &M) {
     EliminateUnreachableBlocks(F);
     copyByValueParameters(F);
     for_each(F, reuseLoadedPointers);
+    blameCallersOfWrappers(F);
     recordStructNames(F);
     F.addFnAttr(NormalAttribute);
   }

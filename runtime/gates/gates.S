@@ -16,6 +16,15 @@
   .popsection
 .endm
 
+// The key has just been closed. `keymoat verify` finds this byte by its section, and stops there.
+.macro closed_here
+.Lclosed\@:
+  nop
+  .pushsection keymoat_exits, "aR"
+  .long .Lclosed\@ - .
+  .popsection
+.endm
+
 // These use no stack, and change only rax, rcx and rdx. Other work can go between reading the rights
 // and writing them, where it costs least, if it leaves eax alone.
 .macro read_rights
@@ -94,7 +103,7 @@
 
 // A gate's second half comes twice: after its call, and as a landing pad for unwind.c. There it
 // ends by unwinding on, from the other side. r12 holds the result, or else the exception.
-.macro second_half gate, trim, steps, names:vararg
+.macro second_half gate, trim, steps, last, names:vararg
   .pushsection .data.rel.ro, "aw"
   .quad .L\gate\()_call_site, .L\gate\()_landing_pad
   .popsection
@@ -105,6 +114,7 @@
   \steps
   mov %r12, %rax
   restore_registers \names
+  \last
   ret
 .L\gate\()_landing_pad:
   .cfi_restore_state
@@ -179,12 +189,12 @@ clear_avx512_registers:
   mov %r12, %rsp
 .endm
 
-.macro gate name, stacks, when
+.macro gate name, stacks, when, last
   go_in \stacks, \when
   mov %rdi, %rax
   mov %rsi, %rdi
   call *%rax
-  second_half \name, "mov %eax, %eax", "come_out \when", r12, rbx
+  second_half \name, "mov %eax, %eax", "come_out \when", \last, r12, rbx
 .endm
 
 // Nesting shows in rsp. PKRU cannot tell, because a new thread inherits an open key.
@@ -197,7 +207,7 @@ function __keymoat_enter
   jne keymoat_enter_slowly
   cmpb $0, keymoat_enters_slowly(%rip)
   jne keymoat_enter_slowly
-  gate enter, rcx
+  gate enter, rcx, , closed_here
 1:
   mov STACKS_OPENS(%rcx), %rcx
   mov %rdx, %rax
@@ -222,7 +232,7 @@ function keymoat_enter_with_registers
   movq %xmm2, %rdx
   xor %eax, %eax
   call *%r10
-  second_half registers, "and (%rsp), %rax", come_out, r12, rbx
+  second_half registers, "and (%rsp), %rax", come_out, closed_here, r12, rbx
 end keymoat_enter_with_registers
 
   .hidden keymoat_switch_stacks
@@ -275,8 +285,9 @@ function keymoat_leave_with_registers
   mov %r13, %rdx
   mov %r14, %rcx
   xor %eax, %eax
+  closed_here
   call *%r12
-  second_half leave, , go_back_in, r15, r14, r13, r12, rbx
+  second_half leave, , go_back_in, , r15, r14, r13, r12, rbx
 end keymoat_leave_with_registers
 
   .hidden keymoat_change_rights

@@ -190,6 +190,11 @@ HOT uint32_t keymoat_enter_slowly(keymoat_body *body, void *block, keymoat_label
   keymoat_hold_open();
   const uint32_t exit = keymoat_switch_stacks(body, block, stacks);
   keymoat_let_close();
+  // As `closed_here` in gates.S.
+  __asm__ volatile("1: nop; .pushsection keymoat_exits, \"aR\"; .long 1b - .; .popsection"
+                   :
+                   :
+                   : "memory");
   stacks->was_entered_slowly = was_entered_slowly;
   if (is_nested)
     keymoat_make_current(outer);

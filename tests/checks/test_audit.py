@@ -1,5 +1,6 @@
 """Audit builds, `keymoat audit`, and libraries that are granted access."""
 
+import json
 import re
 
 import pytest
@@ -27,6 +28,17 @@ def link(tmp_path):
         return [tmp_path / name, "key"]
 
     return link
+
+
+def test_it_answers_in_json(link, tmp_path):
+    command = [KEYMOAT, "audit", "--json", "--", *link("audit", "--keymoat-audit")]
+    done = Native(KEYMOAT_BACKEND="mprotect").run(command, tmp_path)
+    answer = json.loads(done.stdout)
+    assert (done.returncode, answer["status"], answer["proposal"]) == (FOUND, 0, "proposed.dl")
+    assert answer["accesses"]
+    for access in answer["accesses"]:
+        assert access["rule"] in (tmp_path / "proposed.dl").read_text()
+        assert access["line"]["file"].endswith("vendor_user.c")
 
 
 def test_a_wrong_model_becomes_a_proposal_that_fixes_it(link, machine, tmp_path):

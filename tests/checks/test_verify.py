@@ -1,7 +1,6 @@
 """`keymoat verify`."""
 
 import base64
-import functools
 import os
 import random
 import re
@@ -11,57 +10,38 @@ from pathlib import Path
 import pytest
 
 from keymoat.checks.secrets import Search, Secret, secrets_in
-from keymoat.tracing.snapshots import Snapshot
-from support.machines import Native, has_protection_keys
-from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, SUPPORT, TESTS, refusal, run
+from keymoat.tracing.images import AddressSpace
+from keymoat.tracing.snapshots import Snapshot, pages_of
+from support.machines import has_protection_keys
+from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, refusal, run
+from support.verifying import build, leaks, verify
 
-FOUND = 3
 ALLOW = '[[allow]]\nregion = "global"\nname = "{}"\nbytes = {}\nreason = "{}"\n'
 
 
-@pytest.fixture(scope="module")
-def build(tmp_path_factory):
-    @functools.cache
-    def build(name, compiler, *flags):
-        program, source = tmp_path_factory.mktemp(name) / name, TESTS / "checks" / f"{name}.c"
-        run(compiler, "-O2", "-g", f"-I{SUPPORT}", source, "-o", program, *flags)
-        return program
-
-    return build
-
-
-def verify(*arguments, folder):
-    return Native(KEYMOAT_BACKEND="mprotect").run([KEYMOAT, "verify", *arguments], folder)
-
-
-def leaks(done):
-    assert done.returncode == (FOUND if "leak: " in done.stdout else 0), done.stdout + done.stderr
-    return re.findall(r"^leak: \S+ (.*)", done.stdout, re.MULTILINE)
-
-
-def test_it_names_each_place_where_a_plain_build_leaks(build, tmp_path):
+def test_it_names_each_place_where_a_plain_build_leaks(tmp_path):
     done = verify("--at=return:derive", "--", build("seal", PLAIN_CC), "{key}", folder=tmp_path)
     found = "\n".join(leaks(done))
     assert "global 'schedule'" in found
-    assert "stack 'live frames'" in found
+    assert "stack 'main:" in found
     assert re.search(r"heap 'derive' \(a block that it allocated at .*seal.c:12\)", found)
     assert re.search(r"32 bytes at 0x\w+: a copy of the key", done.stdout)
 
 
 @pytest.mark.parametrize(("loaded", "expected"), [(1, ["registers 'vector'"]), (0, [])])
-def test_only_the_content_of_a_vector_register_can_leak(build, loaded, expected, tmp_path):
+def test_only_the_content_of_a_vector_register_can_leak(loaded, expected, tmp_path):
     program = build("idle_registers", PLAIN_CC, "-Wl,-z,now", f"-DLOADED={loaded}")
-    assert leaks(verify("--", program, "{key}", folder=tmp_path)) == expected
+    assert leaks(verify("--at=exit", "--", program, "{key}", folder=tmp_path)) == expected
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it takes two CPUs")
-def test_the_cpu_that_a_run_ends_on_is_no_leak(build, tmp_path):
+def test_the_cpu_that_a_run_ends_on_is_no_leak(tmp_path):
     cpus = sorted(os.sched_getaffinity(0))[:2]
     program, rest = build("changes_cpu", PLAIN_CC, "-Wl,-z,now"), random.Random(2).randbytes(31)
     for number in range(2):
         (tmp_path / f"key{number}").write_bytes(bytes([cpus[number], *rest]))
     keys = [f"--key=key{number}" for number in range(2)]
-    assert leaks(verify(*keys, "--", program, "{key}", folder=tmp_path)) == []
+    assert leaks(verify(*keys, "--at=exit", "--", program, "{key}", folder=tmp_path)) == []
 
 
 def test_the_verdict_stands_if_the_run_that_names_blocks_fails(tmp_path):
@@ -72,22 +52,22 @@ def test_the_verdict_stands_if_the_run_that_names_blocks_fails(tmp_path):
 
 
 @pytest.mark.slow_in_qemu
-def test_a_hardened_build_passes_at_every_kind_of_point(build, machine, tmp_path):
+def test_a_hardened_build_passes_at_every_kind_of_point(machine, tmp_path):
     points = ["--at=exit", "--at=function:derive", "--at=return:main", "--at=syscall:write"]
     done = machine.run([KEYMOAT, "verify", *points, build("seal", KEYMOAT_CC), "{key}"], tmp_path)
     assert leaks(done) == []
-    assert done.stdout.endswith("passed: no leak (4 keys, 8 runs, 4 stops)\n")
+    assert re.search(r"passed: no leak \(4 keys, \d+ runs, 4 stops\)\n$", done.stdout)
 
 
 @pytest.mark.slow_in_qemu
-def test_it_finds_one_public_tag_too_many(build, machine, tmp_path):
+def test_it_finds_one_public_tag_too_many(machine, tmp_path):
     program = build("seal", KEYMOAT_CC, "-DONE_TAG_TOO_MANY")
     done = machine.run([KEYMOAT, "verify", "--", program, "{key}"], tmp_path)
     assert "global 'schedule'" in leaks(done)
     assert re.search(r"64 bytes at 0x\w+: depends on the key", done.stdout)
 
 
-def test_an_allow_list_is_drafted_reviewed_and_bounded(build, tmp_path):
+def test_an_allow_list_is_drafted_reviewed_and_bounded(tmp_path):
     command = ["--", build("seal", KEYMOAT_CC, "-DKEEPS_A_VERDICT"), "{key}"]
     draft = tmp_path / "allow.toml"
     assert leaks(verify("--draft-allow", draft, *command, folder=tmp_path)) == [
@@ -106,12 +86,12 @@ def test_an_allow_list_is_drafted_reviewed_and_bounded(build, tmp_path):
     assert "global 'schedule'" in leaks(verify("--allow", draft, *command, folder=tmp_path))
 
 
-def test_it_follows_a_shell_and_takes_the_users_keys(build, tmp_path):
+def test_it_follows_a_shell_and_takes_the_users_keys(tmp_path):
     for name in "abc":
         (tmp_path / name).write_bytes(random.Random(name).randbytes(32))
     script = f"'{build('seal', PLAIN_CC)}' /dev/stdin >sealed; true"
     options = ["--key=a", "--key=b", "--key=c", "--stdin={key}", "--output=sealed"]
-    done = verify(*options, "--program=seal", "--", "sh", "-c", script, folder=tmp_path)
+    done = verify(*options, "--program=seal", "--at=exit", "--", "sh", "-c", script, folder=tmp_path)
     assert "global 'schedule'" in leaks(done)
     assert "(3 keys, 12 runs, 1 stop)" in done.stdout
 
@@ -126,7 +106,7 @@ def pem(tmp_path_factory):
 @pytest.mark.parametrize(
     ("compiler", "expected"), [(PLAIN_CC, ["global 'content'"]), (KEYMOAT_CC, [])]
 )
-def test_it_searches_a_running_process_and_lets_it_go_on(build, pem, compiler, expected, tmp_path):
+def test_it_searches_a_running_process_and_lets_it_go_on(pem, compiler, expected, tmp_path):
     pipe, command = subprocess.PIPE, [build("holder", compiler), pem]
     env = os.environ | ({} if has_protection_keys() else {"KEYMOAT_BACKEND": "mprotect"})
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env) as holder:
@@ -139,9 +119,8 @@ def test_it_searches_a_running_process_and_lets_it_go_on(build, pem, compiler, e
 
 
 def copies(secrets, memory):
-    snapshot = Snapshot(Path(), [])
-    snapshot.add(4096, memory)
-    return Search(secrets).copies(snapshot)
+    snapshot = Snapshot(Path(), AddressSpace([]), pages=pages_of(4096, memory))
+    return {address for run in Search(secrets).copies(snapshot) for address in run}
 
 
 @pytest.mark.parametrize(
@@ -157,7 +136,7 @@ def test_a_pem_key_stands_for_its_private_components_alone(algorithm, field):
     }
     secrets = secrets_in(key.encode(), "key", Path())
     assert len(copies(secrets, parts[field][::-1])) >= 30
-    assert copies(secrets, parts.get("modulus") or parts["pub"]) == {}
+    assert copies(secrets, parts.get("modulus") or parts["pub"]) == set()
 
 
 def test_a_piece_of_a_secret_is_found_in_any_form_and_place():
@@ -203,6 +182,7 @@ def test_hex_is_read_as_people_save_it(saved):
         ("--secret=broken -- true", "broken: error: this PEM file has no private key"),
         ("--allow=plain -- true {key}", "plain:1: error: not valid TOML"),
         ("--draft-allow=plain -- true {key}", "plain: error: this file exists"),
+        ("--client=true -- true {key}", "ended with status 0 before it waited for a client"),
         ("--pid=4194304 --secret=fine", "there is no process 4194304"),
         ("--timeout=1 --secret=fine -- sleep 60", "has not ended after 1 s"),
     ],

@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("name", main.commands)
 def test_each_command_has_an_example_and_is_in_the_manual(name):
     assert f"keymoat {name}" in run(KEYMOAT, name, "--help").stdout.split("\n", 1)[1]
-    assert f"`keymoat {name}" in (ROOT / "docs/commands.md").read_text()
+    assert f"`{name}" in (ROOT / "docs/commands.md").read_text()
 
 
 def test_both_commands_give_their_version_and_help():

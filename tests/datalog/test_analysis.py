@@ -8,7 +8,7 @@ import pytest
 
 from keymoat.formats.relations import escape, unescape
 from support.expectations import check_expectations, expectations
-from support.tools import KEYMOAT, PLAIN_CC, analyze, directives, programs, relation, run
+from support.tools import KEYMOAT, PLAIN_CC, TESTS, analyze, directives, programs, relation, run
 
 PROGRAM = """
 int main(int argc, char **argv) {
@@ -25,6 +25,12 @@ def test_expectations_hold(source, tmp_path):
     assert [line.partition("warning: ")[2] for line in warnings] == directives(source, "warns")
     assert list(expectations(source))
     check_expectations(source, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["nonces.c", "generators.c"])
+def test_random_bytes_fare_the_same_in_the_modular_analysis(name, tmp_path):
+    analyze(TESTS / "datalog" / name, tmp_path, "--analysis=modular")
+    check_expectations(TESTS / "datalog" / name, tmp_path)
 
 
 def test_the_summary_counts_the_program(tmp_path):

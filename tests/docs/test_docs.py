@@ -71,6 +71,7 @@ def test_every_command_and_flag_is_shown_and_exists():
     [
         ("concepts.md", "c", "concepts/main.c"),
         ("domains.md", "c", "domains/connection.c"),
+        ("exposure.md", "toml", "agent/limits.toml"),
         ("first-program.md", "toml", "seal/tags.toml"),
         ("tutorial.md", "prolog", "new-cipher/wisp.dl"),
         ("tutorial.md", "prolog", "new-cipher/wisp-by-rule.dl"),

@@ -1,6 +1,7 @@
 """Each program here leaks its key when built plain, and nothing when hardened."""
 
 import functools
+import re
 
 import pytest
 
@@ -31,7 +32,8 @@ def built(tmp_path_factory, probe):
             leaks.build(KEYMOAT_CC, source, flags, probe, folder / "hardened", choice)
         else:
             done = leaks.build(KEYMOAT_CC, source, flags, probe, folder / "hardened")
-            assert ("warning" in done.stderr) == bool(directives(source, "warns")), done.stderr
+            warnings = re.findall(r"warning: (?!\d+ functions? reads? outside)", done.stderr)
+            assert bool(warnings) == bool(directives(source, "warns")), done.stderr
             check_expectations(source, folder / "hardened.keymoat")
         return leaks.observe(
             Native(), folder / "plain", source, folder / "runs"

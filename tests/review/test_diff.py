@@ -61,7 +61,8 @@ def test_shifted_lines_and_moved_files_are_no_change(old, seed, tmp_path):
         ("  getpid();", "other[1] = 0;", 3, "main: its gates now open 'spare'"),
         ("+= state[i - 1]", "= 1", 0, "note: stir: fewer operations can run with a key open"),
         ("stir(", "shake(", 0, "note: shake: it seems to be 'stir', renamed"),
-        ("#pragma tainter cryptotag(other, spare)", "", 0, "'other' is no longer a secret buffer"),
+        ("#pragma tainter cryptotag(other, spare)", "", 3, "'other' is no longer a secret buffer"),
+        ("copy", "twin", 0, "note: main: the secret buffer 'copy' is gone"),
     ],
 )
 def test_a_change(old, before, after, status, said, tmp_path):

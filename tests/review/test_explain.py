@@ -1,8 +1,10 @@
-"""`keymoat explain`."""
+"""`keymoat explain` and `keymoat spread`."""
+
+import re
 
 import pytest
 
-from support.tools import KEYMOAT, refusal, run
+from support.tools import KEYMOAT, KEYMOAT_CC, refusal, relation, run
 
 PROGRAM = """\
 #include <string.h>
@@ -104,3 +106,51 @@ def test_where_domains_meet(analysis, tmp_path):
         ["'long_term':", "main.c:5", "cryptotag(master)"],
         ["'pepper':", "main.c:6", "cryptotag(pepper)"],
     ]
+
+
+WRAPPED = """\
+#include <stdlib.h>
+#include <string.h>
+char *kept;
+static void *make(size_t size) { return calloc(1, size); }
+int main(int argc, char **argv) {
+  char key[16], copy[16], *inner = make(16), *other = make(16);
+#pragma tainter cryptotag(key)
+  memcpy(inner, key, argc);
+  kept = inner;
+  memcpy(copy, kept, argc);
+  other[0] = 1;
+}
+"""
+
+
+@pytest.mark.parametrize("analysis", ["whole", "modular"])
+def test_a_pointer_is_explained_by_what_it_points_to(analysis, tmp_path):
+    (tmp_path / "main.c").write_text(WRAPPED)
+    run(KEYMOAT, "analyze", "main.c", f"--analysis={analysis}", "-o", "out", cwd=tmp_path)
+    for name in "inner", "main:inner", "kept":
+        assert re.search(r"secret.*:\n  main.c:7 +cryptotag", explain(tmp_path / "out", name))
+    assert "other is public" in explain(tmp_path / "out", "other")
+
+
+def test_lines_are_the_users_under_fortified_headers(tmp_path):
+    (tmp_path / "main.c").write_text(WRAPPED)
+    run(KEYMOAT_CC, "-O2", "-D_FORTIFY_SOURCE=2", "main.c", cwd=tmp_path)
+    results = tmp_path / "a.out.keymoat"
+    assert re.search(r"main.c:10 +__memcpy_chk", explain(results, "copy"))
+    for name in "gates", "crypto_operations", "exposed_code":
+        assert {row["file"] for row in relation(results, name)} == {"main.c"}
+
+
+@pytest.mark.parametrize("analysis", ["whole", "modular"])
+def test_each_tag_that_spread_suggests_cuts_its_flow(analysis, tmp_path):
+    (tmp_path / "main.c").write_text(WRAPPED)
+    analyze = KEYMOAT, "analyze", "main.c", f"--analysis={analysis}"
+    run(*analyze, "-o", "out", cwd=tmp_path)
+    said = run(KEYMOAT, "spread", tmp_path / "out").stdout
+    entries = re.findall(r"-> \S+ '(.*)'.*\n( +\[\[publictag.*\n(?: +\w+ = .*\n)+)", said)
+    assert len(entries) > 1
+    for name, entry in entries:
+        (tmp_path / "cut.toml").write_text(entry)
+        run(*analyze, "--tags=cut.toml", "-o", "cut", cwd=tmp_path)
+        assert name not in {row["name"] for row in relation(tmp_path / "cut", "secret_buffers")}

@@ -43,7 +43,7 @@ def test_it_has_the_summary_and_every_row(results):
         for title, count in [
             ("Secret buffers", len(relation(results, "secret_buffers"))),
             ("Declassified", len(relation(results, "declassified"))),
-            ("Open code", len({row["function"] for row in exposed})),
+            ("Open code", len({row["function"] for row in relation(results, "open_functions")})),
             ("Gates", len(relation(results, "gates"))),
         ]:
             go_to(page, title)

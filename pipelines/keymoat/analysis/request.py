@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..formats.relations import read_facts, write_facts
+from ..formats.limits import Limit, MostExposed
+from ..formats.names import is_file
+from ..formats.relations import read_facts, unescape, write_facts
 from ..formats.rule_files import of_library
 from ..formats.tags import Tag, read_tags
 from ..support.errors import fail
@@ -20,6 +22,7 @@ FLAGS = {
     "library=NAME": "Add the rules for a library that keymoat knows.",
     "analysis=auto|whole|modular": "Choose how finely pointers are followed.",
     "engine=embedded|souffle": "Choose the Datalog engine.",
+    "max-exposed=PERCENT": "Fail if more of the code can run with a key open.",
     "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
     "allow-threads-without-keys": "Run threads on the mprotect fallback.",
     "audit": "Make an audit build, which protects nothing.",
@@ -37,9 +40,19 @@ def _subjects(facts: Path) -> dict[str, set[str]]:
     return scopes
 
 
+def _files_of(tag: Tag, facts: Path) -> list[str]:
+    """Their numbers, if the tag is limited to some."""
+    known = read_facts(facts, "source_file") if tag.files else []
+    for name in tag.files:
+        if not any(is_file(unescape(path), [name]) for _, path in known):
+            raise fail(f"the program has no source file {name!r}", f"{tag.path}:{tag.line}")
+    return [number for number, path in known if is_file(unescape(path), tag.files)]
+
+
 @dataclass
 class Request:
     tags: list[Tag] = field(default_factory=list)
+    limits: list[Limit] = field(default_factory=list)
     rules: list[Path] = field(default_factory=list)
     engine: str = ENGINES[0]
     allow_unmodelled: bool = False
@@ -55,6 +68,11 @@ class Request:
         """An audit build protects nothing, so it must not pass for a hardened one."""
         return "audit" if self.audit else "hardened"
 
+    def add_tag_file(self, path: Path) -> None:
+        tags, limits = read_tags(path)
+        self.tags += tags
+        self.limits += limits
+
     def write_facts(self, directory: Path, *, has_linker_script: bool) -> None:
         """Adds to the extractor's facts."""
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
@@ -64,6 +82,8 @@ class Request:
         known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else {}
         subjects = [(at, tag.role, *each) for at, tag in numbered for each in tag.subjects(known)]
         write_facts(directory, "side_tag_subject", subjects)
+        files = [(at, file) for at, tag in numbered for file in _files_of(tag, directory)]
+        write_facts(directory, "side_tag_file", files)
         options = {
             "allow_unmodelled": self.allow_unmodelled,
             "allow_threads_without_keys": self.allow_threads_without_keys,
@@ -92,7 +112,7 @@ def request_from_flags(flags: Sequence[str]) -> Request:
     for flag in dict.fromkeys(flags):
         match flag.removeprefix("--keymoat-").partition("="):
             case "tags", "=", path if path:
-                request.tags += read_tags(Path(path))
+                request.add_tag_file(Path(path))
             case "rules", "=", path if path:
                 request.rules.append(Path(path))
             case "library", "=", name:
@@ -105,6 +125,9 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 setattr(request, switch.replace("-", "_"), True)
             case "grant", "=", library if library:
                 request.grants.append(library_name(library))
+            case "max-exposed", "=", number:
+                percent = _number(flag, number.removesuffix("%"), range(101))
+                request.limits.append(MostExposed(flag, percent))
             case "time-limit", "=", number:
                 request.budget = replace(request.budget, seconds=_number(flag, number, SECONDS))
             case "memory-limit", "=", number:

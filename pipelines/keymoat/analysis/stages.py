@@ -9,14 +9,15 @@ from pathlib import Path
 
 from ..formats.listings import write_listings
 from ..formats.relations import read_derived, write_audit
-from ..formats.results import FOLDERS, FORMAT, REPORT, SUMMARY, Results, made_by_keymoat
+from ..formats.results import DRAFTED_MODELS, FOLDERS, FORMAT, MESSAGES, REPORT, SUMMARY, Results, made_by_keymoat
 from ..formats.rule_files import stale_hints
-from ..review.trails import Trails
+from ..review import exposure
 from ..support import layout
 from ..support.errors import KeymoatError, fail, run_tool
 from ..support.files import locked, remove, scratch
 from ..support.terminal import say
 from .engine import Analyser
+from .messages import drafted_models, messages
 from .request import Request
 
 OnStage = Callable[[str], None]
@@ -28,20 +29,6 @@ class Unit:
     is_library: bool
     bitcode: Path
     has_linker_script: bool
-
-
-def _messages(derived: Path) -> tuple[list[str], list[str]]:
-    """The errors and the warnings, each once, in the order of the source."""
-    rows = sorted(read_derived(derived, "diagnostic"), key=lambda r: (r[1], int(r[2]), r[3:]))
-    trails = Trails(derived) if any(row[5] != "0" for row in rows) else None
-    found: dict[str, dict[str, str]] = {"error": {}, "warning": {}}
-    for severity, file, line, cause, advice, subject in rows:
-        lines = [f"{f'{file}:{line}' if file else 'keymoat'}: {severity}: {cause}"]
-        if chain := trails and trails.shortest([int(subject)]):
-            lines.append("  secret because: " + " -> ".join(f"{s.place} {s.what}" for s in chain))
-        lines += [f"  {advice}"] if advice else []
-        found[severity].setdefault(lines[0], "\n".join(lines))
-    return list(found["error"].values()), list(found["warning"].values())
 
 
 def _derive(
@@ -68,9 +55,13 @@ def _derive(
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):
         analyser.run(facts, derived, request.budget)
-    errors, warnings = _messages(derived)
+    errors, warnings = messages(derived)
     has_library = any(unit.is_library for unit in units)
     errors[:0] = stale_hints(derived, request.rules, has_library=has_library)
+    figures = {name: int(value) for name, value in read_derived(derived, "figure")}
+    errors += [] if errors else exposure.breaches(request.limits, facts, derived, figures)
+    if models := drafted_models(derived):
+        (relations / DRAFTED_MODELS).write_text(models, encoding="utf-8")
     with stage("instrument"):
         if errors:
             (derived / "clones.csv").touch()
@@ -83,7 +74,7 @@ def _derive(
 
     write_audit(derived, relations)
     write_listings(facts, derived, listings)
-    figures = {name: int(value) for name, value in read_derived(derived, "figure")}
+    (listings / MESSAGES).write_text(json.dumps([*errors, *warnings]), encoding="utf-8")
     figures["replicated_functions"] = len({tuple(r[:3]) for r in read_derived(derived, "clones")})
     figures |= {"errors": len(errors), "warnings": len(warnings)}
     counts = dict(sorted(figures.items()))
@@ -124,6 +115,8 @@ def analyze(
     with claimed(directory), scratch(directory) as draft:
         errors, warnings = _derive(units, request, draft, on_stage)
         _publish(draft, directory)
+    if (models := directory / "relations" / DRAFTED_MODELS).exists():
+        (errors or warnings).append(f"keymoat: a draft of the missing models is in {models}")
     for warning in warnings:
         say(warning)
     if errors:

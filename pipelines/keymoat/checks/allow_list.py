@@ -20,13 +20,13 @@ class Allowance:
     reason: str
     source: str
 
-    def covers(self, place: Place, size: int, *, is_copy: bool) -> bool:
+    def names(self, name: str) -> bool:
+        return bool(re.fullmatch(".*".join(map(re.escape, self.name.split("*"))), name))
+
+    def covers(self, region: str, size: int, *, is_copy: bool) -> bool:
         """A copy of a secret is never a length, a verdict or an output."""
-        pattern = ".*".join(map(re.escape, self.name.split("*")))
-        is_there = place.region == self.region and bool(re.fullmatch(pattern, place.name))
-        return (
-            is_there and size <= self.most_bytes and (not is_copy or self.reason == "caller_memory")
-        )
+        has_reason = not is_copy or self.reason == "caller_memory"
+        return region == self.region and size <= self.most_bytes and has_reason
 
 
 def _one_of(entry: Table, key: str, choices: tuple[str, ...]) -> str:

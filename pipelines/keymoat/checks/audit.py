@@ -7,14 +7,14 @@ import errno
 import re
 import signal
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..support.errors import fail
 from ..support.terminal import count_of, printable, say
 from ..tracing import ptrace, system_calls
-from ..tracing.images import Image, Line, locate
+from ..tracing.images import AddressSpace, Image, Line
 from ..tracing.processes import Process
 from ..tracing.ptrace import SystemCall
 from ..tracing.tracer import Observer, Thread, Tracer
@@ -85,7 +85,7 @@ class Log(Observer):
         _, operation, buffer, *frames = record.split("\t")
         if operation == "start":
             self._audited.add(thread.process)
-            found = locate(thread.process.mappings(), int(frames[0], 16))
+            found = AddressSpace(thread.process.mappings()).locate(int(frames[0], 16))
             self.units |= {found[0]} if found else set()
             return
         failed_call = self._failed_calls.get(thread.tid, "") if operation == "efault" else ""
@@ -103,9 +103,9 @@ class Log(Observer):
 
     def _blame(self, process: Process, frames: Sequence[int]) -> tuple[str, Line | None]:
         """The outermost outside code, and the line of hardened code that called it."""
-        mappings, outside = process.mappings(), ""
+        space, outside = AddressSpace(process.mappings()), ""
         for depth, address in enumerate(frames):
-            found = locate(mappings, address - (depth > 0))
+            found = space.locate(address - (depth > 0))
             if not found:
                 outside = f"code at {address:#x}"
                 continue
@@ -115,7 +115,7 @@ class Log(Observer):
                 return outside, line
             symbol = image.symbol_at(code)
             outside = f"{symbol.name if symbol else 'code'} in {image.path.name}"
-        first = locate(mappings, frames[0])
+        first = space.locate(frames[0])
         return first[0].describe_code(first[1]) if first else outside, None
 
     def proposal(self) -> str | None:
@@ -135,17 +135,17 @@ class Log(Observer):
         return "\n\n".join([header, *entries]) + "\n" if entries else None
 
 
-def run_audit(command: Sequence[str]) -> tuple[Log, int]:
+def run_audit(command: Sequence[str], files: Mapping[int, int]) -> tuple[Log, int]:
     """Waits for all that the command starts. Ctrl-C goes to those, and the log is kept."""
     tracer, log = Tracer(), Log()
     tracer.observers.append(log)
-    with tracer.started(command, {}, fixed_addresses=False):
+    with tracer.started(command, files, fixed_addresses=False):
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            status = tracer.follow(outlive_command=True)
+            tracer.follow(outlive_command=True)
         finally:
             signal.signal(signal.SIGINT, before)
     if not log.units:
         cause = "it ran no audit build; link with --keymoat-audit, or use `keymoat harden --audit`"
         raise fail(cause, command[0])
-    return log, status
+    return log, tracer.status or 0

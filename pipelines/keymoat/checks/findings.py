@@ -1,14 +1,14 @@
 """What `verify` found, gathered by place, and its report."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..support.terminal import count_of
 from ..tracing.snapshots import REGISTERS, Snapshot
 from .allow_list import Allowance
-from .places import Place, place_of
-from .secrets import runs_of
+from .places import DEAD_FRAMES, Place, places_in
+from .ranges import joined, without
 
 DEPENDS = "depends on the key"
 _SHOWN = 4
@@ -24,35 +24,36 @@ def _few(items: Sequence[str], separator: str, *, in_full: bool) -> str:
 @dataclass
 class Finding:
     place: Place
-    # What is wrong with each byte.
-    addresses: dict[int, str] = field(default_factory=dict)
+    # The addresses that have each fault, at any stop.
+    faults: dict[str, set[range]] = field(default_factory=lambda: defaultdict(set))
     # The number of bytes at each stop.
-    stops: dict[str, int] = field(default_factory=dict)
+    stops: Counter[str] = field(default_factory=Counter)
 
     @property
     def size(self) -> int:
         return max(self.stops.values())
 
-    def allowance_in(self, allow_list: Sequence[Allowance]) -> Allowance | None:
-        is_copy = set(self.addresses.values()) != {DEPENDS}
-        return next(
-            (a for a in allow_list if a.covers(self.place, self.size, is_copy=is_copy)), None
-        )
+    @property
+    def is_copy(self) -> bool:
+        return set(self.faults) != {DEPENDS}
+
+    @property
+    def is_in_live_frame(self) -> bool:
+        return self.place.region == "stack" and self.place.name not in ("", DEAD_FRAMES)
 
     def describe(self, *, in_full: bool) -> str:
-        by_fault = defaultdict(list)
-        for address, fault in self.addresses.items():
-            by_fault[fault].append(address)
+        copies = {fault: joined(each) for fault, each in self.faults.items() if fault != DEPENDS}
+        others = without(self.faults.get(DEPENDS, ()), (r for each in copies.values() for r in each))
         runs = [
             (fault == DEPENDS, run.start, len(run), fault)
-            for fault, each in by_fault.items()
-            for run in runs_of(each)
+            for fault, each in (copies | {DEPENDS: others}).items()
+            for run in each
         ]
         lines = [
             f"{count_of(size, 'byte'):>10}{f' at {start:#x}' if start < REGISTERS else ''}: {fault}"
             for _, start, size, fault in sorted(runs)
         ]
-        stops = _few(list(self.stops), ", ", in_full=in_full)
+        stops = _few(list(self.stops), "; ", in_full=in_full)
         return f"leak: {self.place}\n  at {stops}\n  " + _few(lines, "\n  ", in_full=in_full)
 
 
@@ -62,30 +63,42 @@ class Findings:
         self.scope = ""
         self.notes: list[str] = []
 
-    def add(self, stop: str, snapshot: Snapshot, faults: Mapping[int, str]) -> None:
-        # A place seldom changes within a run of bytes, and finding one is slow.
-        pending = runs_of(faults)
-        while pending:
-            run = pending.pop()
-            place = place_of(snapshot, run[0])
-            if place != place_of(snapshot, run[-1]):
-                pending += [run[: len(run) // 2], run[len(run) // 2 :]]
+    def add(
+        self, stop: str, snapshot: Snapshot, dependent: Iterable[range], copies: Mapping[range, str]
+    ) -> None:
+        faults = dict.fromkeys(without(dependent, copies), DEPENDS)
+        faults |= {run: f"a copy of {what}" for run, what in copies.items()}
+        here = defaultdict(list)
+        for run, fault in faults.items():
+            for place, part in places_in(snapshot, run):
+                self._by_place.setdefault(place, Finding(place)).faults[fault].add(part)
+                here[place].append(part)
+        for place, parts in here.items():
+            self._by_place[place].stops[stop] += sum(map(len, joined(parts)))
+
+    def _allowance(self, finding: Finding, allow_list: Sequence[Allowance]) -> Allowance | None:
+        """An entry for all live frames, or for any name, bounds the sum of those that it covers."""
+        for entry in allow_list:
+            sharing = [finding]
+            if finding.is_in_live_frame and entry.names("live frames"):
+                own = (each for each in self.all() if each.place.program == finding.place.program)
+                sharing = [each for each in own if each.is_in_live_frame]
+            elif not entry.names(finding.place.name):
                 continue
-            finding = self._by_place.setdefault(place, Finding(place))
-            finding.stops[stop] = finding.stops.get(stop, 0) + len(run)
-            for address in run:
-                if finding.addresses.get(address, DEPENDS) == DEPENDS:
-                    finding.addresses[address] = faults[address]
+            size = max(sum((each.stops for each in sharing), Counter()).values())
+            if entry.covers(finding.place.region, size, is_copy=finding.is_copy):
+                return entry
+        return None
 
     def all(self) -> list[Finding]:
         return [self._by_place[place] for place in sorted(self._by_place)]
 
     def leaks(self, allow_list: Sequence[Allowance]) -> list[Finding]:
-        return [each for each in self.all() if not each.allowance_in(allow_list)]
+        return [each for each in self.all() if not self._allowance(each, allow_list)]
 
     def report(self, allow_list: Sequence[Allowance], *, in_full: bool) -> str:
         leaks = self.leaks(allow_list)
-        allowed = [(each, entry) for each in self.all() if (entry := each.allowance_in(allow_list))]
+        allowed = [(each, entry) for each in self.all() if (entry := self._allowance(each, allow_list))]
         lines = [each.describe(in_full=in_full) + "\n" for each in leaks]
         lines += [
             f"allowed: {each.place}: {count_of(each.size, 'byte')}, {entry.reason} ({entry.source})"

@@ -1,27 +1,20 @@
-"""The points at which `verify` stops a command, and one run of that command."""
+"""The points at which a user has asked `verify` to stop."""
 
 import re
-import signal
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryFile
 
-from ..support.errors import KeymoatError, fail
-from ..tracing import snapshots, system_calls
-from ..tracing.allocations import Allocations
+from ..support.errors import fail
+from ..tracing import system_calls
 from ..tracing.breakpoints import Breakpoints, OnReturn
 from ..tracing.ptrace import SystemCall
-from ..tracing.randomness import RepeatedRandomness
-from ..tracing.snapshots import Snapshot
-from ..tracing.tracer import Observer, Thread, Tracer
+from ..tracing.tracer import Observer, Thread
+from .stops import Recorder, Stop
 
-MOST_STOPS = 64
-_ERROR_LINES_SHOWN = 10
+_MOST_STOPS = 64
 
 
 @dataclass(frozen=True)
@@ -48,62 +41,29 @@ def parse_point(text: str) -> Point:
     return Point(text, found[1], found[2], int(found[3]) if found[3] else None)
 
 
-@dataclass(frozen=True)
-class Stop:
-    """The `occurrence`th time that a process of `program` got to `point`."""
-
-    point: Point
-    program: str
-    occurrence: int
-
-    def __str__(self) -> str:
-        is_plain = self.point.occurrence or (self.point.text == "exit" and self.occurrence == 1)
-        return self.point.text if is_plain else f"{self.point.text}:{self.occurrence}"
-
-
-@dataclass(frozen=True)
-class Command:
-    words: Sequence[str]
-    stdin: Path
-    points: Sequence[Point]
-    program: str | None
-    outputs: Sequence[Path]
-    seconds: float
-    # Of the random bytes that the command gets. Nobody else should be able to predict it.
-    seed: bytes
-
-
-@dataclass
-class Run:
-    snapshots: dict[Stop, Snapshot] = field(default_factory=dict)
-    outputs: list[bytes] = field(default_factory=list)
-    times_reached: Counter[tuple[Point, str]] = field(default_factory=Counter)
-
-
-class _Stopper(Observer):
-    def __init__(self, command: Command, tracer: Tracer, *, with_allocations: bool) -> None:
-        self.run = Run()
-        self.breakpoints = Breakpoints(tracer)
-        self._command = command
-        self._tracer = tracer
-        self._allocations = Allocations(self.breakpoints) if with_allocations else None
-        tracer.observers += filter(None, [self, self.breakpoints, self._allocations])
-        for point in command.points:
+class ChosenStops(Observer):
+    def __init__(
+        self, points: Sequence[Point], recorder: Recorder, breakpoints: Breakpoints
+    ) -> None:
+        self._points = points
+        self._recorder = recorder
+        self._breakpoints = breakpoints
+        self._times: Counter[tuple[Point, str]] = Counter()
+        for point in points:
             if point.kind != "syscall":
-                self.breakpoints.watch(point.name, partial(self._on_entry, point))
+                breakpoints.watch(point.name, partial(self._on_entry, point))
 
     def _reach(self, point: Point, thread: Thread) -> None:
-        program = thread.process.program.name
-        if self._command.program not in (None, program):
+        if not self._recorder.follows(thread.process):
             return
-        self.run.times_reached[point, program] += 1
-        occurrence = self.run.times_reached[point, program]
-        if occurrence == point.occurrence or (not point.occurrence and occurrence <= MOST_STOPS):
-            snapshot = snapshots.take(thread.process, self._tracer.stop_siblings(thread))
-            snapshot.blocks = (
-                self._allocations.blocks_of(thread.process) if self._allocations else []
-            )
-            self.run.snapshots[Stop(point, program, occurrence)] = snapshot
+        program = thread.process.program.name
+        self._times[point, program] += 1
+        time = self._times[point, program]
+        is_plain = point.occurrence or (point.text == "exit" and time == 1)
+        stop = Stop(point.text if is_plain else f"{point.text}:{time}", program, time)
+        is_meant = time == point.occurrence or (not point.occurrence and time <= _MOST_STOPS)
+        if self._recorder.wants(stop, by_default=is_meant):
+            self._recorder.record(stop, thread.process, thread)
 
     def _on_entry(self, point: Point, thread: Thread, _: dict[str, int]) -> OnReturn | None:
         if point.kind == "return":
@@ -112,49 +72,23 @@ class _Stopper(Observer):
         return None
 
     def on_call(self, thread: Thread, call: SystemCall) -> None:
-        for point in self._command.points:
+        for point in self._points:
             if point.kind == "syscall" and system_calls.numbers()[point.name] == call.number:
                 self._reach(point, thread)
 
+    def missed(self) -> str | None:
+        """A point that the run never got to, and why."""
+        for point in self._points:
+            times = (times for (each, _), times in self._times.items() if each == point)
+            if max(times, default=0) < (point.occurrence or 1):
+                is_unknown = point.kind != "syscall" and point.name not in self._breakpoints.found
+                why = ": no symbol has that name, so it is misspelt, inlined or stripped"
+                return point.text + why * is_unknown
+        return None
 
-@contextmanager
-def _time_limit(command: Command) -> Iterator[None]:
-    def give_up(*_: object) -> None:
-        cause = f"it has not ended after {command.seconds:g} s; raise --timeout, or for a server, "
-        raise fail(cause + "use --pid", command.words[0])
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.setitimer(signal.ITIMER_REAL, command.seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-def _check_points(command: Command, stopper: _Stopper) -> None:
-    for point in command.points:
-        if any(stop.point == point for stop in stopper.run.snapshots):
-            continue
-        cause = f"{command.program or 'the command'} never got to {point.text}"
-        if point.kind != "syscall" and point.name not in stopper.breakpoints.found:
-            cause += ": no symbol has that name, so it is misspelt, inlined or stripped"
-        raise fail(cause)
-
-
-def run(command: Command, *, with_allocations: bool = False) -> Run:
-    tracer = Tracer()
-    stopper = _Stopper(command, tracer, with_allocations=with_allocations)
-    tracer.observers.append(RepeatedRandomness(command.seed))
-    with command.stdin.open("rb") as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
-        files = {0: stdin.fileno(), 1: stdout.fileno(), 2: stderr.fileno()}
-        with tracer.started(command.words, files, fixed_addresses=True), _time_limit(command):
-            status = tracer.follow(outlive_command=False)
-        stdout.seek(0)
-        stderr.seek(0)
-        if status:
-            said = stderr.read().decode(errors="replace").splitlines()[-_ERROR_LINES_SHOWN:]
-            cause = f"it ended with status {status}, so there is nothing to verify"
-            raise KeymoatError("\n".join([*said, str(fail(cause, command.words[0]))]))
-        stopper.run.outputs = [stdout.read(), *(path.read_bytes() for path in command.outputs)]
-    _check_points(command, stopper)
-    return stopper.run
+    def notes(self) -> list[str]:
+        return [
+            f"{program} got to {point.text} {times} times, and the first {_MOST_STOPS} were checked"
+            for (point, program), times in self._times.items()
+            if times > _MOST_STOPS and not point.occurrence
+        ]

@@ -2,13 +2,15 @@
 
 import base64
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..support.errors import fail
 from ..tracing.processes import PAGE
-from ..tracing.snapshots import ZEROS, Snapshot
+from ..tracing.snapshots import ZEROS, Pages, Snapshot
+from .ranges import joined
 
 MOST_BYTES = 64 << 10
 PIECE = 8
@@ -103,6 +105,7 @@ class Search:
             for form, data in _forms(secret):
                 self._forms = dict.fromkeys(_pieces(data), form) | self._forms
         self._known: dict[tuple[bytes, bytes], list[tuple[int, Form]]] = {}
+        self._in_fixed: dict[int, tuple[Pages, dict[range, str]]] = {}
 
     def _in_page(self, page: bytes, following: bytes) -> list[tuple[int, Form]]:
         if (page, following) not in self._known:
@@ -117,24 +120,26 @@ class Search:
                     ]
         return self._known[page, following]
 
-    def copies(self, snapshot: Snapshot) -> dict[int, str]:
-        """What each byte that is part of a copy is a copy of."""
-        covered: dict[Form, set[int]] = {}
-        for address, page in snapshot.pages.items() if self._forms else ():
-            for at, form in self._in_page(page, snapshot.pages.get(address + PAGE, ZEROS)[:PIECE]):
-                covered.setdefault(form, set()).update(range(address + at, address + at + PIECE))
+    def _in_pages(self, pages: Pages) -> dict[range, str]:
+        covered = defaultdict(list)
+        for address, page in pages.items() if self._forms else ():
+            for at, form in self._in_page(page, pages.get(address + PAGE, ZEROS)[:PIECE]):
+                covered[form].append(range(address + at, address + at + PIECE))
         return {
-            address: form.description
-            for form, addresses in covered.items()
-            for run in runs_of(addresses)
+            run: form.description
+            for form, pieces in covered.items()
+            for run in joined(pieces)
             if len(run) >= form.least_run
-            for address in run
         }
 
+    def copies(self, snapshot: Snapshot) -> dict[range, str]:
+        """The addresses of each copy, and what it is a copy of."""
+        fixed = snapshot.fixed
+        if id(fixed) not in self._in_fixed:
+            self._in_fixed[id(fixed)] = fixed, self._in_pages(fixed)
+        return self._in_fixed[id(fixed)][1] | self._in_pages(snapshot.pages)
 
-def runs_of(addresses: Iterable[int]) -> list[range]:
-    runs: list[range] = []
-    for address in sorted(addresses):
-        start = runs.pop().start if runs and runs[-1].stop == address else address
-        runs.append(range(start, address + 1))
-    return runs
+    def is_in(self, data: bytes) -> bool:
+        shifted = (data[shift:] + bytes(PIECE) for shift in range(PIECE))
+        words = (memoryview(each)[: len(each) // PIECE * PIECE].cast("Q") for each in shifted)
+        return not all(map(self._forms.keys().isdisjoint, words))

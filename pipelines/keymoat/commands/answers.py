@@ -22,6 +22,8 @@ class Answer:
     text: str
     data: dict[str, object]
     has_found: bool = False
+    # If it has found nothing.
+    status: int = 0
 
 
 def _plain(value: Any) -> object:
@@ -30,6 +32,10 @@ def _plain(value: Any) -> object:
 
 def _write_json(data: dict[str, object]) -> None:
     write(sys.stdout, json.dumps({"format": JSON_FORMAT, **data}, indent=2, default=_plain))
+
+
+def is_answering_in_json() -> bool:
+    return bool(click.get_current_context().params["as_json"])
 
 
 def answers(action: Callable[..., Answer]) -> Callable[..., None]:
@@ -42,9 +48,9 @@ def answers(action: Callable[..., Answer]) -> Callable[..., None]:
             answer = action(**arguments)
             if as_json:
                 _write_json(answer.data)
-            else:
+            elif answer.text:
                 write(sys.stdout, answer.text)
-            return FOUND if answer.has_found else 0
+            return FOUND if answer.has_found else answer.status
 
         def on_failure(message: str) -> None:
             say(message)

@@ -15,7 +15,7 @@ from ..analysis.request import ENGINES, Request, library_name
 from ..driver.loose_files import SUFFIXES, analyze_files
 from ..formats.results import Results
 from ..formats.rule_files import of_library
-from ..formats.tags import read_tags
+from ..review import exposure
 from ..support.errors import fail
 from ..support.files import locked
 from ..targets.recipe import read_recipe, stock_recipes
@@ -69,8 +69,7 @@ def _complete_target(_context: object, _parameter: object, start: str) -> list[C
 
 
 def _request(options: _Options) -> Request:
-    return Request(
-        tags=[tag for path in options["tags"] for tag in read_tags(path)],
+    request = Request(
         rules=[
             *(path for name in options["library"] for path in of_library(name)),
             *options["rules"],
@@ -79,6 +78,9 @@ def _request(options: _Options) -> Request:
         allow_unmodelled=options["allow_unmodelled"],
         budget=Budget(options["time_limit"], options["memory_limit"]),
     )
+    for path in options["tags"]:
+        request.add_tag_file(path)
+    return request
 
 
 def _target(
@@ -94,6 +96,10 @@ def _split(flags: str) -> list[str]:
         return shlex.split(flags)
     except ValueError as error:
         raise fail(f"cannot read --cflags: {error}") from None
+
+
+def _describe(results: Results) -> str:
+    return "\n".join([results.describe(), *exposure.verdict(results, results.directory.name)])
 
 
 def _about(results: Results) -> dict[str, object]:
@@ -135,7 +141,7 @@ def analyze(
     else:
         request = replace(request, analysis=analysis or request.analysis)
         results = analyze_files([*map(Path, inputs)], _split(cflags), request, output)
-    return Answer(results.describe(), _about(results))
+    return Answer(_describe(results), _about(results))
 
 
 @click.command()
@@ -171,5 +177,5 @@ def harden(
     with locked(target.work):
         target.harden(request)
     results, prefix = Results(target.directory), target.directory / request.flavour
-    text = f"{results.describe()}\nthe {request.flavour} build is in {prefix}"
+    text = f"{_describe(results)}\nthe {request.flavour} build is in {prefix}"
     return Answer(text, _about(results) | {"prefix": prefix})

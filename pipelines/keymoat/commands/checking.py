@@ -12,16 +12,18 @@ import click
 from ..checks import allow_list, verify
 from ..checks.audit import run_audit
 from ..checks.findings import Findings
-from ..checks.points import Command, parse_point
+from ..checks.own_stops import BUDGET
+from ..checks.points import parse_point
+from ..checks.runs import Command
 from ..checks.scan import libraries_of, strays_in
 from ..checks.secrets import read_secrets
 from ..support import layout
-from ..support.errors import FOUND, exit_status, fail
+from ..support.errors import exit_status, fail
 from ..support.files import write_whole
 from ..support.terminal import count_of, say
 from ..tracing.images import Image
 from ..tracing.tracer import restore_signals
-from .answers import PATH, Answer, answers
+from .answers import PATH, Answer, answers, is_answering_in_json
 
 # The options after a command's name are that command's.
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}
@@ -29,6 +31,8 @@ _TAKES_A_COMMAND = {"allow_interspersed_args": False}
 
 class _VerifyOptions(TypedDict):
     at: tuple[str, ...]
+    budget: int
+    client: str | None
     key_format: str
     key_size: int
     key: tuple[Path, ...]
@@ -46,14 +50,15 @@ class _VerifyOptions(TypedDict):
 def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
     secrets = [secret for path in options["secret"] for secret in read_secrets(path)]
     if options["pid"]:
-        if words or options["at"] or options["key"] or not secrets:
+        if words or options["at"] or options["key"] or options["client"] or not secrets:
             raise fail(
                 "--pid searches a running process: it takes --secret, and no command, --at or --key"
             )
         return verify.verify_process(options["pid"], secrets)
     if not words:
         raise fail("name a command after --, or a process with --pid")
-    takes_key = any(verify.PLACEHOLDER in word for word in [*words, str(options["stdin"])])
+    texts = *words, str(options["stdin"]), options["client"] or ""
+    takes_key = any(verify.PLACEHOLDER in text for text in texts)
     if not takes_key and (options["key"] or not secrets):
         raise fail(
             "write {key} where the command takes its key file, or name a --secret to search for"
@@ -61,11 +66,13 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
     keys = verify.read_keys(options["key"]) if options["key"] else []
     if takes_key and not keys:
         keys = verify.throwaway_keys(options["key_format"], options["key_size"])
-    points = [parse_point(text) for text in dict.fromkeys(options["at"] or ["exit"])]
+    points = [parse_point(text) for text in dict.fromkeys(options["at"])]
     command = Command(
         words,
         options["stdin"],
         points,
+        options["budget"],
+        options["client"],
         options["program"],
         options["output"],
         options["timeout"],
@@ -80,9 +87,17 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
     "--at",
     multiple=True,
     metavar="POINT",
-    help="Where to stop: exit (the default), function:NAME, return:NAME or syscall:NAME. "
-    ":N after it picks the Nth time.",
+    help="Stop only here: exit, function:NAME, return:NAME or syscall:NAME. "
+    ":N after it picks the Nth time. By default it stops after gates and at system calls.",
 )
+@click.option(
+    "--budget",
+    type=click.IntRange(1, 1 << 20),
+    default=BUDGET,
+    metavar="STOPS",
+    help=f"The most stops that it chooses; {BUDGET} by default.",
+)
+@click.option("--client", metavar="SCRIPT", help="COMMAND is a server, which this script drives.")
 @click.option(
     "--key-format",
     type=click.Choice(verify.KEY_FORMATS),
@@ -127,6 +142,7 @@ def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) ->
     \b
       keymoat verify -- ./seal {key} letter.txt
       keymoat verify --at return:decrypt --key-format hex -- ./tool -k {key}
+      keymoat verify --client './login {key}' -- ./server
       keymoat verify --pid 1234 --secret server.key
     """
     allowed = [entry for path in options["allow"] for entry in allow_list.read_allow_list(path)]
@@ -154,32 +170,32 @@ def _unused_name() -> Path:
 @click.command(name="audit", context_settings=_TAKES_A_COMMAND)
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 @click.option("-o", "--output", type=PATH, help="A new file for the rules; proposed.dl by default.")
-def audit_command(words: tuple[str, ...], output: Path | None) -> None:
+@answers
+def audit_command(words: tuple[str, ...], output: Path | None) -> Answer:
     """Run an audit build, and propose rules for what it logs.
+
+    With --json, what COMMAND prints goes to stderr.
 
     \b
       keymoat audit -- ./seal key letter.txt
     """
-
-    def run() -> int:
-        if output and (output.exists() or not output.absolute().parent.is_dir()):
-            raise fail("name a new file, in a folder that exists", output)
-        log, status = run_audit(words)
-        if not log.accesses:
-            say("keymoat: the audit logged nothing")
-            return status
-        total = count_of(log.accesses.total(), "blocked access", "blocked accesses")
-        ending = f"; the command ended with status {status}" if status else ""
-        say(f"keymoat: {total} in {count_of(len(log.accesses), 'place')}{ending}")
-        if proposal := log.proposal():
-            path = output or _unused_name()
-            write_whole(path, proposal)
-            say(f"keymoat: review {path}, then link with --keymoat-rules={path}")
-        if not all(access.rule for access in log.accesses):
-            say("keymoat: no rule fits code that hardened code did not call; see --keymoat-grant")
-        return FOUND
-
-    sys.exit(exit_status(run))
+    if output and (output.exists() or not output.absolute().parent.is_dir()):
+        raise fail("name a new file, in a folder that exists", output)
+    log, status = run_audit(words, {1: 2} if is_answering_in_json() else {})
+    total = count_of(log.accesses.total(), "blocked access", "blocked accesses")
+    ending = f"; the command ended with status {status}" if status else ""
+    found = f"{total} in {count_of(len(log.accesses), 'place')}{ending}"
+    say(f"keymoat: {found if log.accesses else 'the audit logged nothing'}")
+    path = None
+    if proposal := log.proposal():
+        path = output or _unused_name()
+        write_whole(path, proposal)
+        say(f"keymoat: review {path}, then link with --keymoat-rules={path}")
+    if not all(access.rule for access in log.accesses):
+        say("keymoat: no rule fits code that hardened code did not call; see --keymoat-grant")
+    accesses = [asdict(a) | {"times": times, "rule": a.rule} for a, times in log.accesses.items()]
+    data = {"accesses": accesses, "proposal": path, "status": status}
+    return Answer("", {**data}, bool(accesses), status)
 
 
 @click.command(name="scan")

@@ -35,14 +35,17 @@ def explain_command(directory: Path, subject: str) -> Answer:
 @click.option("--top", type=click.IntRange(1), default=20, help="How many flows to list.")
 @answers
 def spread_command(directory: Path, top: int) -> Answer:
-    """Rank the flows through which most secrets spread.
+    """Rank the flows of secrets, with the tag that would cut each.
 
     \b
       keymoat spread out/openssl --top 5
     """
     with complete_results(directory) as results:
-        flows = spread.rank(Trails(results.derived))[:top]
-    return Answer(spread.describe(flows), {"flows": [flow._asdict() for flow in flows]})
+        trails = Trails(results.derived)
+        flows, cuts = spread.rank(trails)[:top], spread.Cuts(results, trails)
+    tags = [cuts.tag_for(flow.end) for flow in flows]
+    data = [flow._asdict() | {"publictag": tag} for flow, tag in zip(flows, tags, strict=True)]
+    return Answer(spread.describe(flows, tags), {"flows": data})
 
 
 @click.command(name="report")
@@ -66,7 +69,7 @@ def report_command(directory: Path, output: Path | None) -> Answer:
 @click.argument("new", type=PATH)
 @answers
 def diff_command(old: Path, new: Path) -> Answer:
-    """Fail if NEW results declassify or expose more than OLD ones.
+    """Fail if NEW results protect less, or expose more, than OLD.
 
     \b
       keymoat diff reviewed/ seal.keymoat

@@ -12,6 +12,7 @@ from ..analysis import stages
 from ..analysis.request import request_from_flags
 from ..checks.scan import link_warnings
 from ..formats.results import made_by_keymoat
+from ..review import exposure
 from ..support import layout
 from ..support.errors import KeymoatError, fail, run_tool
 from ..support.files import digest, remove, scratch
@@ -114,8 +115,9 @@ def harden(link: Link, flags: Sequence[str], temporary: Path) -> None:
         raise fail("the tags match nothing: keymoat-cc compiled no C for this link")
     if request.tags or (has_bitcode and _TAG_SYMBOL in bitcode.read_bytes()):
         with stages.claimed(results):
-            [rewritten] = stages.analyze([link.unit(bitcode)], request, results).bitcode
-            link.finish(rewritten, hardened=True)
+            found = stages.analyze([link.unit(bitcode)], request, results)
+            link.finish(found.bitcode[0], hardened=True)
+            say("\n".join(exposure.verdict(found, link.output.name)))
     else:
         link.finish_plain(bitcode if has_bitcode else None)
         if made_by_keymoat(results):

@@ -26,9 +26,12 @@ class Table:
         numbered = enumerate(self.lines, 1)
         return [at for at, text in numbered if at >= self.line and re.match(pattern, text)]
 
-    def error(self, cause: str, key: str | None = None) -> KeymoatError:
+    def place_of(self, key: str | None = None) -> str:
         found = self._lines_of(rf"""[\s\["']*{re.escape(key)}\b""") if key else []
-        return fail(cause, f"{self.path}:{found[0] if found else self.line}")
+        return f"{self.path}:{found[0] if found else self.line}"
+
+    def error(self, cause: str, key: str | None = None) -> KeymoatError:
+        return fail(cause, self.place_of(key))
 
     def allow_only(self, known: Collection[str]) -> None:
         for key in self.entries:

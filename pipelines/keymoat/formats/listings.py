@@ -47,6 +47,7 @@ def write_listings(facts: Path, derived: Path, folder: Path) -> None:
         row[0] for relation in audit_relations() for row in read_derived(derived, relation.name)
     }
     named |= {row[1] for relation in _PLACED for row in read_derived(derived, relation)}
+    named |= {row[0] for row in read_derived(derived, "tag_entry")}
     for file in named:
         match list({_content(*origin) for origin in origins[file]}):
             case [bytes() as content]:

@@ -67,6 +67,11 @@ def read_derived(directory: Path, relation: str) -> list[list[str]]:
     return _read_rows(directory / f"{relation}.csv")
 
 
+def read_if_derived(directory: Path, relation: str) -> list[list[str]]:
+    """For a relation that not all results of this format have."""
+    return read_derived(directory, relation) if (directory / f"{relation}.csv").exists() else []
+
+
 def read_audit(directory: Path, relation: str) -> list[dict[str, str]]:
     """What `write_audit` wrote, which a user may have kept in a repository since."""
     path, columns = directory / f"{relation}.csv", declared()[relation].columns

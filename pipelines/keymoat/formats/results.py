@@ -16,6 +16,10 @@ from .documents import MOST_BYTES, read_text
 FORMAT = 1
 SUMMARY = "summary.json"
 REPORT = "report.html"
+# In listings/: the errors and warnings, as they were printed.
+MESSAGES = "messages.json"
+# In relations/.
+DRAFTED_MODELS = "models.dl"
 # The first shows that keymoat made the folder.
 FOLDERS = ("facts", "derived", "relations", "listings", "bitcode")
 

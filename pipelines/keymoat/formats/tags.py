@@ -1,18 +1,17 @@
 """Tags from side files: by function and variable, by parameter, or by struct field."""
 
 import fnmatch
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from .documents import Table, read_document
+from .limits import LIMITS, Limit, limits_in
+from .names import file_names, identifiers
 
 KINDS = {"cryptotag": "secret", "mxortag": "mxor", "publictag": "public"}
 
 # Each kind of subject, and the key that says where to look for it.
 _SCOPES = {"variable": "function", "parameter": "function", "field": "struct"}
-# A `*` stands for any run of characters, and a `.` leads into a struct that has no name.
-_IDENTIFIER = re.compile(r"(?!\d)[\w$*]+")
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ class Tag:
     path: Path
     line: int
     is_blanket: bool = False
+    # If there are any, it holds only in these.
+    files: tuple[str, ...] = ()
 
     @property
     def is_pattern(self) -> bool:
@@ -39,39 +40,32 @@ class Tag:
 
     @property
     def text(self) -> str:
+        where = f" in {' or '.join(self.files)}" if self.files else ""
         if not self.scope:
-            return f"global variable '{self.name}'"
-        return f"{self.role} '{self.name}' of '{self.scope}'"
-
-
-def _names(entry: Table, key: str) -> list[str]:
-    names = [name.strip() for name in entry.texts(key)]
-    if key == "struct":
-        names = [re.sub(r"^(struct|union)\s+", "", name) for name in names]
-    for name in names:
-        if not all(map(_IDENTIFIER.fullmatch, name.split(".") if key == "field" else [name])):
-            raise entry.error(f"{name!r} is not a C identifier", key)
-    return names
+            return f"global variable '{self.name}'{where}"
+        return f"{self.role} '{self.name}' of '{self.scope}'{where}"
 
 
 def _entry_tags(entry: Table, kind: str) -> list[Tag]:
     only_for_secrets = ["domain", "blanket"] if kind == "secret" else []
-    entry.allow_only(["function", "struct", *_SCOPES, *only_for_secrets])
-    roles = [role for role in _SCOPES if _names(entry, role)]
+    entry.allow_only(["file", "function", "struct", *_SCOPES, *only_for_secrets])
+    roles = [role for role in _SCOPES if identifiers(entry, role)]
     if len(roles) != 1:
         raise entry.error("a tag needs exactly one of 'variable', 'parameter' and 'field'")
     [role] = roles
     for stray in set(_SCOPES.values()) - {_SCOPES[role]} & entry.entries.keys():
         raise entry.error(f"'{stray}' does not go with '{role}'", stray)
-    scopes = _names(entry, _SCOPES[role])
+    scopes = identifiers(entry, _SCOPES[role])
     if not scopes and (role != "variable" or "function" in entry.entries):
         raise entry.error(f"'{role}' needs a '{_SCOPES[role]}'")
-    domains = _names(entry, "domain") or ["default"]
+    if (files := file_names(entry)) and role == "field":
+        raise entry.error("'file' does not go with 'field': a struct is the same everywhere", "file")
+    domains = identifiers(entry, "domain") or ["default"]
     return [
-        Tag(kind, domain, role, scope, name, entry.path, entry.line, entry.flag("blanket"))
+        Tag(kind, domain, role, scope, name, entry.path, entry.line, entry.flag("blanket"), files)
         for domain in domains
         for scope in scopes or [""]
-        for name in _names(entry, role)
+        for name in identifiers(entry, role)
     ]
 
 
@@ -84,9 +78,10 @@ def tags_in(document: Table) -> list[Tag]:
     ]
 
 
-def read_tags(path: Path) -> list[Tag]:
+def read_tags(path: Path) -> tuple[list[Tag], list[Limit]]:
     document = read_document(path)
-    document.allow_only(["version", *KINDS])
-    if tags := tags_in(document):
-        return tags
-    raise document.error("this file holds no tags")
+    document.allow_only(["version", *KINDS, *LIMITS])
+    tags, limits = tags_in(document), limits_in(document)
+    if not tags and not limits:
+        raise document.error("this file holds no tags")
+    return tags, limits

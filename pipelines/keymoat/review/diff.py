@@ -4,10 +4,11 @@ Lines shift and files move, so everything is counted by function.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from ..formats.relations import read_audit
-from ..formats.results import Results
+from ..formats.relations import read_audit, read_facts
+from ..formats.results import Results, made_by_keymoat
 from ..support.errors import fail
 from ..support.terminal import count_of, printable
 
@@ -18,7 +19,7 @@ _PLACES_SHOWN = 4
 
 @dataclass(frozen=True, order=True)
 class Change:
-    """`kind` is "declassified", "exposed", "domain", "unprotected" or "renamed"."""
+    """`kind` is "declassified", "exposed", "domain", "unprotected", "removed" or "renamed"."""
 
     kind: str
     function: str
@@ -29,7 +30,8 @@ class Change:
 
     @property
     def is_worse(self) -> bool:
-        return self.kind in ("declassified", "exposed", "domain") and self.new > self.old
+        is_more = self.kind in ("declassified", "exposed", "domain") and self.new > self.old
+        return is_more or self.kind == "unprotected"
 
     def __str__(self) -> str:
         places = ", ".join(self.places[:_PLACES_SHOWN])
@@ -70,7 +72,7 @@ def _functions(results: Results) -> dict[str, _Function]:
         if row["domain"]:
             each.add(key, row, key not in each.counts)
     for row in rows("secret_buffers"):
-        each, buffer = functions[row["function"]], ("unprotected", row["name"])
+        each, buffer = functions[row["function"]], ("secret", row["name"])
         each.add(buffer, row, buffer not in each.counts)
     return functions
 
@@ -86,8 +88,6 @@ def _words(key: _Key, *, is_more: bool) -> str:
             return f"{subject} is declassified {'' if is_more else 'less '}as {reason}"
         case "domain", domain:
             return f"its gates {'now' if is_more else 'no longer'} open '{domain}'"
-        case "unprotected", name:
-            return f"'{name}' is no longer a secret buffer"
     return f"{'more' if is_more else 'fewer'} operations can run with a key open"
 
 
@@ -99,14 +99,41 @@ def _changes(name: str, old: _Function, new: _Function) -> list[Change]:
         for key in old.counts | new.counts
         for before, after, places in [(old.counts[key], new.counts[key], new.places[key])]
         if before != after
-        if {"domain": has_other_domains, "unprotected": not after}.get(key[0], True)
+        if {"domain": has_other_domains, "secret": False}.get(key[0], True)
     ]
+
+
+def _lost_buffers(
+    function: str, old: _Function, new: _Function, is_there: Callable[[str, str], bool]
+) -> Iterator[Change]:
+    for key in old.counts - new.counts:
+        if key[0] == "secret" and is_there(function, key[1]):
+            yield Change("unprotected", function, f"'{key[1]}' is no longer a secret buffer", 1, 0)
+        elif key[0] == "secret":
+            yield Change("removed", function, f"the secret buffer '{key[1]}' is gone", 1, 0)
+
+
+def _is_still_there(results: Results) -> Callable[[str, str], bool]:
+    """Tells whether a function still has a buffer of some name. Without facts, it may."""
+    facts = results.directory / "facts"
+    if not made_by_keymoat(results.directory):
+        return lambda _function, _name: True
+    known = {(row[0], row[1]) for row in read_facts(facts, "source_variable")}
+    functions = {row[1].partition(".")[0] for row in read_facts(facts, "function")}
+    fields = {f"{row[0]}.{row[1]}" for row in read_facts(facts, "struct_field")}
+
+    def is_there(function: str, name: str) -> bool:
+        if name.isidentifier():
+            return any(name == n and function in ("", scope) for scope, n in known)
+        return name in fields if "." in name else function in {"", *functions}
+
+    return is_there
 
 
 def compare(old_results: Results, new_results: Results) -> list[Change]:
     """The changes for the worse come first."""
     old, new = _functions(old_results), _functions(new_results)
-    changes = []
+    changes, is_there = [], _is_still_there(new_results)
     gone = sorted(old.keys() - new.keys())
     for name in sorted(new.keys() - old.keys()):
         if twin := next((each for each in gone if old[each].counts == new[name].counts), None):
@@ -115,6 +142,7 @@ def compare(old_results: Results, new_results: Results) -> list[Change]:
             changes.append(Change("renamed", name, f"it seems to be '{twin}', renamed", 0, 0))
     for name in old.keys() | new.keys():
         changes += _changes(name, old[name], new[name])
+        changes += _lost_buffers(name, old[name], new[name], is_there)
     return sorted(changes, key=lambda change: (not change.is_worse, change))
 
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from ..formats.relations import read_derived, read_facts
+from ..formats.names import is_file
+from ..formats.relations import read_derived, read_facts, read_if_derived
 from ..formats.results import Results
 from ..support.errors import fail
 from .terms import MEETINGS, RELEASES
@@ -32,15 +33,10 @@ class Explanation:
         return "\n".join([f"{self.text}:", *steps]) if steps else self.text
 
 
-def _is_file(path: str, asked: str) -> bool:
-    parts = PurePosixPath(asked).parts
-    return PurePosixPath(path).parts[-len(parts) :] == parts
-
-
 def _question(subject: str) -> _Question:
     if found := re.fullmatch(r"(.+):([0-9]{1,9})", subject):
         return lambda file, line, _function, _name: (
-            line == int(found[2]) and _is_file(file, found[1])
+            line == int(found[2]) and is_file(file, [found[1]])
         )
     scope, _, wanted = subject.rpartition(":")
     return lambda _file, _line, function, name: name == wanted and scope in ("", function)
@@ -54,14 +50,24 @@ def _exists(facts: Path, is_asked: _Question) -> bool:
     return any(is_asked(files.get(file, ""), int(line), "", "") for file, line in lines)
 
 
-def _secrets(trails: Trails, is_asked: _Question) -> list[Explanation]:
-    """One chain for each buffer that is meant, and domain; or else one for the nearest step."""
+def _secrets(trails: Trails, is_asked: _Question, derived: Path) -> list[Explanation]:
+    """One chain for each buffer that is meant, and domain; or for each that a pointer leads to; or
+    else one for the nearest step."""
     is_divided = len(trails.domains_of(trails.stops)) > 1
     goals = [
         (f"{s.place}: '{s.what}' is secret" + (domain and f" in '{domain}'"), numbers, domain)
         for s, numbers in sorted(trails.buffers.items())
         if is_asked(s.file, s.line, s.function, s.what)
         for domain in (sorted(trails.domains_of(numbers)) if is_divided else [""])
+    ]
+    pointees = {
+        (variable, trails.stops[int(stop)])
+        for function, variable, stop in read_if_derived(derived, "pointer_stop")
+        if is_asked("", -1, function, variable) and int(stop) in trails.stops
+    }
+    goals = goals or [
+        (f"'{name}' points to a secret, from {s.place}", trails.buffers[s], "")
+        for name, s in sorted(pointees)
     ]
     steps = [n for n, s in trails.stops.items() if is_asked(s.file, s.line, s.function, s.what)]
     goals = goals or [("a secret gets there", steps, "")]
@@ -97,7 +103,7 @@ def explain(results: Results, subject: str) -> list[Explanation]:
     """`subject` is NAME, FUNCTION:NAME, FILE:LINE or DOMAIN."""
     is_asked, derived = _question(subject), results.derived
     trails = Trails(derived)
-    found = _secrets(trails, is_asked) + _meetings(derived, is_asked, subject)
+    found = _secrets(trails, is_asked, derived) + _meetings(derived, is_asked, subject)
     if not found and subject in trails.domains_of(trails.stops):
         found.append(Explanation("meeting", f"the domain '{subject}' meets no other"))
     if found := found + _releases(derived, is_asked):

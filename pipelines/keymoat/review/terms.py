@@ -6,7 +6,7 @@ RELEASES = {
     "cancelled": "every secret stored in it is mixed with a message, and it feeds no cipher again",
     "length": "only a length is taken from a secret there",
     "verdict": "only a verdict is taken from a secret there",
-    "emitted": "the program writes a secret out there",
+    "emitted": "the program writes it out",
     "bookkeeping": "it is what an allocator keeps beside a block",
     "granted_library": "the link grants that library access to secrets",
     "caller_memory": "it is memory that outside code must read",

@@ -1,7 +1,7 @@
 """Why something is secret: the shortest chain of source lines from a tag to it."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,10 @@ class Stop:
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+def in_one_line(chain: Sequence[Stop]) -> str:
+    return " -> ".join(f"{stop.place} {stop.what}" for stop in chain)
 
 
 class Trails:

@@ -39,6 +39,7 @@ LLD = installation.LLD
 NM = installation.llvm_tool("llvm-nm")
 OBJCOPY = installation.llvm_tool("llvm-objcopy")
 SYMBOLIZER = installation.llvm_tool("llvm-symbolizer")
+DWARFDUMP = installation.llvm_tool("llvm-dwarfdump")
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 

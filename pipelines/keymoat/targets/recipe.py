@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..analysis.engine import AUTOMATIC, CHOICES
 from ..formats.documents import read_document
+from ..formats.limits import LIMITS, Limit, limits_in
 from ..formats.rule_files import libraries
 from ..formats.tags import KINDS, Tag, tags_in
 from ..support import layout
@@ -45,6 +46,7 @@ class Recipe:
     analysis: str
     rules: list[Path]
     tags: list[Tag]
+    limits: list[Limit]
 
 
 def stock_recipes() -> dict[str, Path]:
@@ -69,7 +71,7 @@ def read_recipe(target: str) -> Recipe:
     """`target` is the name of a stock recipe, or the path of a .toml file."""
     path = _find(target)
     document = read_document(path)
-    document.allow_only(["version", "analysis", "libraries", "rules", "source", "build", *KINDS])
+    document.allow_only(["version", "analysis", "libraries", "rules", "source", "build", *KINDS, *LIMITS])
     source, build = document.table("source"), document.table("build")
     source.allow_only([*_SOURCE_KINDS, "sha256"])
     build.allow_only(
@@ -107,4 +109,5 @@ def read_recipe(target: str) -> Recipe:
         analysis=analysis,
         rules=[*(each for name in named for each in known[name]), *own_rules],
         tags=tags_in(document),
+        limits=limits_in(document),
     )

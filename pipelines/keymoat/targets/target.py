@@ -152,7 +152,8 @@ class Target:
     def request(self, extra: Request) -> Request:
         """What the recipe asks of the analysis, and `extra` too."""
         tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
-        return replace(extra, tags=tags, rules=rules, analysis=self.recipe.analysis)
+        limits = self.recipe.limits + extra.limits
+        return replace(extra, tags=tags, limits=limits, rules=rules, analysis=self.recipe.analysis)
 
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""

@@ -2,11 +2,14 @@
 
 import json
 import re
+import struct
 import subprocess
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -16,9 +19,10 @@ from ..support import layout
 from ..support.errors import KeymoatError, fail
 from .processes import PAGE, Mapping
 
-# The section that runtime/gates/gates.S puts the gates in.
-_GATES = "keymoat_gates"
+# The sections of runtime/gates/gates.S: the gates, and the distances to where they have closed.
+_GATES, _EXITS = "keymoat_gates", "keymoat_exits"
 _EXECUTABLE = 1
+_MOST_OVERLAPPING = 32
 # What the instrumenter and the optimisers add to the names of a function's copies.
 _COPY_SUFFIXES = r"(\.(copy|gated|plain|constprop|isra|\d+))*"
 
@@ -56,7 +60,7 @@ class Image:
         try:
             with path.open("rb") as file:
                 self._read_headers(ELFFile(file))
-        except (ELFError, ValueError, OverflowError, AssertionError):
+        except (ELFError, ValueError, OverflowError, AssertionError, struct.error):
             raise fail("this is not an ELF file, or it is damaged", path) from None
 
     def _read_headers(self, elf: ELFFile) -> None:
@@ -76,6 +80,11 @@ class Image:
         section = elf.get_section_by_name(_GATES)
         start, size = (section["sh_addr"], section["sh_size"]) if section else (0, 0)
         self.gates = range(start, start + size)
+        exits = elf.get_section_by_name(_EXITS)
+        self.gate_exits = {
+            exits["sh_addr"] + 4 * number + distance
+            for number, (distance,) in enumerate(struct.iter_unpack("i", exits.data()))
+        } if exits else set()  # fmt: skip
 
     def _read_symbols(self) -> Iterator[Symbol]:
         with self.path.open("rb") as file:
@@ -89,14 +98,26 @@ class Image:
 
     @cached_property
     def symbols(self) -> list[Symbol]:
+        """By address. Of those at one address, the smallest with the shortest name is the last."""
         try:
-            return list(self._read_symbols())
+            found = [each for each in self._read_symbols() if each.size or each.is_function]
         except (ELFError, ValueError, OverflowError, AssertionError):
             return []
+        return sorted(found, key=lambda each: (each.address, -each.size, -len(each.name)))
 
     def symbol_at(self, address: int) -> Symbol | None:
-        around = (each for each in self.symbols if 0 <= address - each.address < each.size)
-        return min(around, key=lambda each: (each.size, len(each.name)), default=None)
+        after = bisect_right(self.symbols, address, key=lambda each: each.address)
+        near = reversed(self.symbols[max(0, after - _MOST_OVERLAPPING) : after])
+        return next((each for each in near if address < each.address + each.size), None)
+
+    def next_symbol(self, address: int) -> Symbol | None:
+        after = bisect_right(self.symbols, address, key=lambda each: each.address)
+        return self.symbols[after] if after < len(self.symbols) else None
+
+    def function_at(self, address: int) -> str:
+        """By its symbol, so never one that is inlined."""
+        symbol = self.symbol_at(address)
+        return symbol.name.partition(".")[0] if symbol else ""
 
     def entries_of(self, function: str) -> set[int]:
         """The addresses of a function and of its copies."""
@@ -104,13 +125,15 @@ class Image:
         return {each.address for each in self.symbols if each.is_function and is_it(each.name)}
 
     @cache  # noqa: B019 (images are kept for the whole run anyway)
-    def line_at(self, address: int) -> Line | None:
+    def symbolized(self, question: str) -> dict[str, Any]:
+        """The answer of llvm-symbolizer."""
         command = [layout.SYMBOLIZER, f"--obj={self.path}", "--output-style=JSON"]
-        command += ["--relativenames", "--no-debuginfod", hex(address)]
-        answer = json.loads(
-            subprocess.run(command, capture_output=True, check=False).stdout or "[{}]"
-        )
-        found = answer[0].get("Symbol", [{}])[0]
+        command += ["--relativenames", "--no-debuginfod", question]
+        answer = subprocess.run(command, capture_output=True, check=False).stdout
+        return dict(json.loads(answer or "[{}]")[0])
+
+    def line_at(self, address: int) -> Line | None:
+        found = self.symbolized(hex(address)).get("Symbol", [{}])[0]
         return (
             Line(found["FunctionName"], found["FileName"], found["Line"])
             if found.get("Line")
@@ -140,9 +163,26 @@ def loaded_images(mappings: Sequence[Mapping]) -> Iterator[tuple[Image, int]]:
             yield image, mapping.start - image.segments[0].address // PAGE * PAGE
 
 
-def locate(mappings: Sequence[Mapping], address: int) -> tuple[Image, int] | None:
-    """The image that `address` is in, and the address as that file has it."""
-    for image, bias in loaded_images(mappings):
-        if any(0 <= address - bias - each.address < each.size for each in image.segments):
-            return image, address - bias
-    return None
+class AddressSpace:
+    """The mappings of a process at one moment, and the images in them."""
+
+    def __init__(self, mappings: Sequence[Mapping]) -> None:
+        self.mappings = mappings
+        self.images = list(loaded_images(mappings))
+        self._located: dict[int, tuple[Image, int] | None] = {}
+
+    def mapping_at(self, address: int) -> Mapping | None:
+        after = bisect_right(self.mappings, address, key=lambda each: each.start)
+        return self.mappings[after - 1] if after and self.mappings[after - 1].holds(address) else None
+
+    def locate(self, address: int) -> tuple[Image, int] | None:
+        """The image that `address` is in, and the address as that file has it."""
+        if address not in self._located:
+            found = (
+                (image, address - bias)
+                for image, bias in self.images
+                for each in image.segments
+                if 0 <= address - bias - each.address < each.size
+            )
+            self._located[address] = next(found, None)
+        return self._located[address]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,12 +75,16 @@ class Process:
         text = os.fsdecode((self.folder / ("smaps" if with_keys else "maps")).read_bytes())
         return [_mapping(block) for block in re.split(r"\n(?=[0-9a-f]+-)", text) if block]
 
-    def used_pages(self, mapping: Mapping) -> list[int]:
+    def used_memory(self, mappings: Sequence[Mapping]) -> list[range]:
         """An anonymous page that is neither resident nor swapped out holds only zeros."""
-        pages = range(mapping.start, mapping.end, PAGE)
-        if mapping.is_file:
-            return list(pages)
-        with (self.folder / "pagemap").open("rb") as file:
-            file.seek(mapping.start // PAGE * 8)
-            flags = file.read(len(pages) * 8)[7::8]
-        return [pages[found.start()] for found in re.finditer(rb"[\x40-\xff]", flags)]
+        used = [range(each.start, each.end) for each in mappings if each.is_file]
+        with (self.folder / "pagemap").open("rb", buffering=0) as file:
+            for each in (each for each in mappings if not each.is_file):
+                size, offset = (each.end - each.start) // PAGE * 8, each.start // PAGE * 8
+                used += [
+                    range(each.start + PAGE * run.start(), each.start + PAGE * run.end())
+                    for run in re.finditer(
+                        rb"[\x40-\xff]+", os.pread(file.fileno(), size, offset)[7::8]
+                    )
+                ]
+        return used

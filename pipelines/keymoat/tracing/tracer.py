@@ -5,7 +5,7 @@ import shutil
 import signal
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
@@ -15,7 +15,7 @@ from . import ptrace, system_calls
 from .processes import Process, status_of
 from .ptrace import Event, Request, SystemCall
 
-_STOP_SECONDS = 2
+_STOP_SECONDS, _POLL_SECONDS = 2, 0.0002
 _JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
 
@@ -41,6 +41,9 @@ class Observer:
     def on_return(self, thread: Thread, call: SystemCall, result: int) -> None:
         pass
 
+    def on_end(self, pid: int, status: int) -> None:
+        """A traced thread has ended, or a child of this process that is not traced."""
+
     def on_trap(self, thread: Thread) -> bool:
         """Whether a SIGTRAP was the observer's own, which the program must not get."""
         return False
@@ -63,7 +66,7 @@ def wait_for_stop(thread: int) -> int | None:
             return status
         if status_of(thread, "State") == "Z" and status_of(thread, "Threads") != "1":
             break
-        time.sleep(0.0002)
+        time.sleep(_POLL_SECONDS)
     return None
 
 
@@ -95,6 +98,8 @@ class Tracer:
         self._processes: dict[int, Process] = {}
         self._waiting: deque[tuple[int, int]] = deque()
         self._root = 0
+        # That of the command once it has ended, as a shell would give it.
+        self.status: int | None = None
 
     @contextmanager
     def started(
@@ -119,40 +124,55 @@ class Tracer:
             os.close(ready)
             self._kill_the_rest()
 
-    def follow(self, *, outlive_command: bool) -> int:
-        """Returns the command's status, as a shell would give it."""
-        result = None
-        while result is None or (outlive_command and self._threads):
-            tid, status = (
-                self._waiting.popleft()
-                if self._waiting
-                else os.waitpid(-1, ptrace.WAIT_FOR_THREADS)
-            )
-            if os.WIFSTOPPED(status):
-                # Any thread may be killed between two requests.
-                with suppress(ProcessLookupError, FileNotFoundError):
-                    self._on_stop(self._thread(tid), status)
-                continue
+    def _next_event(self, *, waits: bool) -> bool:
+        """Whether there was one."""
+        flags = ptrace.WAIT_FOR_THREADS | (0 if waits else os.WNOHANG)
+        tid, status = self._waiting.popleft() if self._waiting else os.waitpid(-1, flags)
+        if tid and os.WIFSTOPPED(status):
+            # Any thread may be killed between two requests.
+            with suppress(ProcessLookupError, FileNotFoundError):
+                self._on_stop(self._thread(tid), status)
+        elif tid:
             self._forget(tid)
+            code = os.waitstatus_to_exitcode(status)
+            code = code if code >= 0 else 128 - code
             if tid == self._root:
-                code = os.waitstatus_to_exitcode(status)
-                result, self._root = code if code >= 0 else 128 - code, 0
-        return result
+                self.status, self._root = code, 0
+            for observer in self.observers:
+                observer.on_end(tid, code)
+        return bool(tid)
 
-    def stop_siblings(self, thread: Thread) -> list[int]:
-        """Stops the other threads of its process until it goes on, and lists all that are still."""
+    def follow(self, *, outlive_command: bool, until: Callable[[], bool] = bool) -> None:
+        while not until() and (self.status is None or (outlive_command and self._threads)):
+            self._next_event(waits=True)
+
+    def settle(self, quiet: float, most: float) -> None:
+        """Follows until nothing has happened for `quiet` seconds, or for `most` of its own."""
+        last, left = time.monotonic(), most
+        while self._threads and time.monotonic() < last + quiet and left > 0:
+            if self._next_event(waits=False):
+                last = time.monotonic()
+            else:
+                time.sleep(_POLL_SECONDS)
+                left -= _POLL_SECONDS
+
+    @property
+    def processes(self) -> list[Process]:
+        return list(self._processes.values())
+
+    def hold(self, process: Process, stopped: Thread | None = None) -> list[int]:
+        """Stops the threads of `process` until they are followed again, and lists those that are."""
         still = []
-        for other in [
-            each.tid for each in self._threads.values() if each.process is thread.process
-        ]:
-            status = next((status for tid, status in self._waiting if tid == other), None)
-            if other != thread.tid and status is None:
+        for tid in [each.tid for each in self._threads.values() if each.process is process]:
+            is_stopped = stopped and tid == stopped.tid
+            status = next((status for other, status in self._waiting if other == tid), None)
+            if not is_stopped and status is None:
                 with suppress(ProcessLookupError, FileNotFoundError, ChildProcessError):
-                    ptrace.request(Request.INTERRUPT, other)
-                    if (status := wait_for_stop(other)) is not None:
-                        self._waiting.append((other, status))
-            if other == thread.tid or (status is not None and os.WIFSTOPPED(status)):
-                still.append(other)
+                    ptrace.request(Request.INTERRUPT, tid)
+                    if (status := wait_for_stop(tid)) is not None:
+                        self._waiting.append((tid, status))
+            if is_stopped or (status is not None and os.WIFSTOPPED(status)):
+                still.append(tid)
         return still
 
     def step(self, thread: Thread) -> None:

@@ -6,10 +6,10 @@
 
 int main(int argc, char **argv) {
   static struct crypt_data scratch;
-  char password[64] = "";
-  if (argc != 3 || read(open(argv[1], O_RDONLY), password, sizeof password - 1) <= 0)
+  char key[64] = "";
+  if (argc != 3 || read(open(argv[1], O_RDONLY), key, sizeof key - 1) <= 0)
     return 1;
-  const char *hash = crypt_rn(password, argv[2], &scratch, sizeof scratch);
-  explicit_bzero(password, sizeof password);
+  const char *hash = crypt_rn(key, argv[2], &scratch, sizeof scratch);
+  explicit_bzero(key, sizeof key);
   return !hash || write(STDOUT_FILENO, hash, strlen(hash)) <= 0;
 }
