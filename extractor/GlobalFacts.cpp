@@ -124,8 +124,8 @@ void describeVariable(const GlobalVariable &G, Id Unit, Facts &Out) {
     Out.add(schema::HasFields{Number});
   if (G.isConstant())
     Out.add(schema::GlobalTrait{Number, "constant"});
-  if (const auto *Text = dyn_cast_or_null<ConstantDataArray>(
-          G.hasInitializer() ? G.getInitializer() : nullptr);
+  if (const auto *Text =
+          dyn_cast_or_null<ConstantDataArray>(G.hasInitializer() ? G.getInitializer() : nullptr);
       Text && Text->isCString() && Text->getAsCString().starts_with("/"))
     Out.add(schema::PathText{Number, Text->getAsCString()});
   if (G.isThreadLocal())

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from keymoat.checks.ranges import joined, without
-from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, refusal
+from support.tools import KEYMOAT, KEYMOAT_CC, PLAIN_CC, refusal, relation
 from support.verifying import build, leaks, verify
 
 SEND = """import socket, sys
@@ -38,6 +38,14 @@ def test_it_sees_what_lasts_only_from_one_gate_to_the_next(machine, tmp_path):
     done = machine.run([KEYMOAT, "verify", build("brief_copy", KEYMOAT_CC), "{key}"], tmp_path)
     assert leaks(done) == ["global 'shown'"]
     assert re.search(r"^  at stop \d+, the end of a gate in \w+$", done.stdout, re.MULTILINE)
+
+
+@pytest.mark.slow_in_qemu
+def test_it_names_a_variable_that_lies_above_a_reverse_gate(machine, tmp_path):
+    program = build("reverse_gate", KEYMOAT_CC)
+    assert "reverse" in {row["kind"] for row in relation(program.with_suffix(".keymoat"), "gates")}
+    done = machine.run([KEYMOAT, "verify", program, "{key}"], tmp_path)
+    assert leaks(done) == ["stack 'main:lent' (reverse_gate.c:16)"]
 
 
 def test_it_says_what_a_small_budget_has_left_out(tmp_path):

@@ -91,7 +91,9 @@ def test_it_follows_a_shell_and_takes_the_users_keys(tmp_path):
         (tmp_path / name).write_bytes(random.Random(name).randbytes(32))
     script = f"'{build('seal', PLAIN_CC)}' /dev/stdin >sealed; true"
     options = ["--key=a", "--key=b", "--key=c", "--stdin={key}", "--output=sealed"]
-    done = verify(*options, "--program=seal", "--at=exit", "--", "sh", "-c", script, folder=tmp_path)
+    done = verify(
+        *options, "--program=seal", "--at=exit", "--", "sh", "-c", script, folder=tmp_path
+    )
     assert "global 'schedule'" in leaks(done)
     assert "(3 keys, 12 runs, 1 stop)" in done.stdout
 

@@ -5,7 +5,9 @@
 
 static uint64_t key[4];
 static uint64_t for_nonces[2]; // expect: secret random
+static uint64_t for_keys[2];   // expect: secret
 static uint64_t for_ivs[2];    // expect: public
+static uint64_t session[4], for_requests[2];
 
 static void generate(uint64_t *state, uint64_t *out) {
   for (int i = 0; i < 4; i++) {
@@ -19,12 +21,23 @@ int main(int argc, char **argv) {
   uint64_t nonce[4]; // expect: secret
   uint64_t salt[4];  // expect: public, declassified emitted
   uint64_t iv[4];    // expect: public
-  uint64_t signature[4];
+  uint64_t id[4];    // expect: public
+  uint64_t signature[4], request[8];
+#pragma tainter cryptotag(session)
 #pragma tainter cryptotag(key)
 #pragma tainter publictag(signature)
   load(argv[1], key, sizeof key);
   getrandom(for_nonces, sizeof for_nonces, 0);
   getentropy(for_ivs, sizeof for_ivs);
+  getentropy(for_keys, sizeof for_keys);
+  getentropy(for_requests, sizeof for_requests);
+  if (argc > 2)
+    load(argv[2], session, sizeof session);
+  else
+    generate(for_keys, session);
+  generate(for_requests, id);
+  memcpy(request, id, sizeof id);
+  memcpy(request + 4, key, sizeof key);
   generate(for_nonces, nonce);
   generate(for_nonces, salt);
   generate(for_ivs, iv);

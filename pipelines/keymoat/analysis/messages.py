@@ -54,7 +54,9 @@ def _draft(function: str, ports: dict[str, list[str]]) -> str:
         facts.append(f'allocates("{function}", $Result()).')
     alone = f'compares("{function}").' if results else f'no_effect("{function}").'
     lines = [f"{function} is given a secret at {', '.join(secrets)}."]
-    lines += ["What it may write, and from what:", *facts, "Or, if it writes nothing:"] * bool(facts)
+    lines += ["What it may write, and from what:", *facts, "Or, if it writes nothing:"] * bool(
+        facts
+    )
     return "".join(f"// {line}\n" for line in [*lines, alone])
 
 

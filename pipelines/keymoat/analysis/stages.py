@@ -9,7 +9,16 @@ from pathlib import Path
 
 from ..formats.listings import write_listings
 from ..formats.relations import read_derived, write_audit
-from ..formats.results import DRAFTED_MODELS, FOLDERS, FORMAT, MESSAGES, REPORT, SUMMARY, Results, made_by_keymoat
+from ..formats.results import (
+    DRAFTED_MODELS,
+    FOLDERS,
+    FORMAT,
+    MESSAGES,
+    REPORT,
+    SUMMARY,
+    Results,
+    made_by_keymoat,
+)
 from ..formats.rule_files import stale_hints
 from ..review import exposure
 from ..support import layout

@@ -43,7 +43,9 @@ class Finding:
 
     def describe(self, *, in_full: bool) -> str:
         copies = {fault: joined(each) for fault, each in self.faults.items() if fault != DEPENDS}
-        others = without(self.faults.get(DEPENDS, ()), (r for each in copies.values() for r in each))
+        others = without(
+            self.faults.get(DEPENDS, ()), (r for each in copies.values() for r in each)
+        )
         runs = [
             (fault == DEPENDS, run.start, len(run), fault)
             for fault, each in (copies | {DEPENDS: others}).items()
@@ -98,7 +100,9 @@ class Findings:
 
     def report(self, allow_list: Sequence[Allowance], *, in_full: bool) -> str:
         leaks = self.leaks(allow_list)
-        allowed = [(each, entry) for each in self.all() if (entry := self._allowance(each, allow_list))]
+        allowed = [
+            (each, entry) for each in self.all() if (entry := self._allowance(each, allow_list))
+        ]
         lines = [each.describe(in_full=in_full) + "\n" for each in leaks]
         lines += [
             f"allowed: {each.place}: {count_of(each.size, 'byte')}, {entry.reason} ({entry.source})"

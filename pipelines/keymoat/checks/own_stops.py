@@ -65,7 +65,11 @@ class OwnStops(Observer):
             return
         space, registers = self._recorder.cameras.of(process).space(), ptrace.registers(thread.tid)
         # The loader makes many calls, and none of them changes the program's data.
-        if (code := space.locate(registers["rip"])) and code[0].path.name == _LOADER and not is_vital:
+        if (
+            (code := space.locate(registers["rip"]))
+            and code[0].path.name == _LOADER
+            and not is_vital
+        ):
             return
         callers = islice(frames(process, space, registers), _CALLERS)
         site = event, process.program.name, tuple(each.code for each in callers)

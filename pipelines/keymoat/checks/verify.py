@@ -75,7 +75,9 @@ class _Runner:
         self.count = 0
         words = [word.replace(PLACEHOLDER, str(self._file)) for word in command.words]
         stdin = self._file if str(command.stdin) == PLACEHOLDER else command.stdin
-        client = command.client and command.client.replace(PLACEHOLDER, shlex.quote(str(self._file)))
+        client = command.client and command.client.replace(
+            PLACEHOLDER, shlex.quote(str(self._file))
+        )
         self._command = replace(command, words=words, stdin=stdin, client=client)
 
     def run(self, key: int, wanted: Collection[Stop] | None, *, is_for_names: bool = False) -> Run:

@@ -41,5 +41,7 @@ def limits_in(document: Table) -> list[Limit]:
     if (percent := document.entries.get("max_exposed")) is None:
         return limits
     if not isinstance(percent, int | float) or isinstance(percent, bool) or not 0 <= percent <= 100:
-        raise document.error("'max_exposed' is a percentage, from 0 to 100, as in 25", "max_exposed")
+        raise document.error(
+            "'max_exposed' is a percentage, from 0 to 100, as in 25", "max_exposed"
+        )
     return [*limits, MostExposed(document.place_of("max_exposed"), percent)]

@@ -59,7 +59,9 @@ def _entry_tags(entry: Table, kind: str) -> list[Tag]:
     if not scopes and (role != "variable" or "function" in entry.entries):
         raise entry.error(f"'{role}' needs a '{_SCOPES[role]}'")
     if (files := file_names(entry)) and role == "field":
-        raise entry.error("'file' does not go with 'field': a struct is the same everywhere", "file")
+        raise entry.error(
+            "'file' does not go with 'field': a struct is the same everywhere", "file"
+        )
     domains = identifiers(entry, "domain") or ["default"]
     return [
         Tag(kind, domain, role, scope, name, entry.path, entry.line, entry.flag("blanket"), files)

@@ -33,10 +33,11 @@ def _some(names: Sequence[str]) -> str:
 
 
 def open_readers(derived: Path) -> str | None:
-    """The cause of a warning. Those that input steers most often are named first."""
-    rows = read_if_derived(derived, "open_readers")
-    steered = Counter(function for _, _, function, how in rows if how == "steers")
-    readers = sorted({row[2] for row in rows}, key=lambda each: (-steered[each], each))
+    """The cause of a warning. Those with most such lines that touch no secret are named first."""
+    lines = {tuple(row[:3]) for row in read_if_derived(derived, "open_readers")}
+    crypto = {tuple(row[:3]) for row in read_derived(derived, "crypto_operations")}
+    parsing = Counter(function for _, _, function in lines - crypto)
+    readers = sorted({each[2] for each in lines}, key=lambda each: (-parsing[each], each))
     who = f"{len(readers):,} functions read" if readers[1:] else "1 function reads"
     cause = f"{who} outside input and can run with a key open: {_some(readers)}"
     return cause if readers else None
@@ -54,7 +55,9 @@ class _Judge:
     def __init__(self, facts: Path, derived: Path) -> None:
         self._facts = facts
         self._derived = derived
-        self._open = sorted(read_derived(derived, "open_functions"), key=lambda r: (r[0], int(r[1])))
+        self._open = sorted(
+            read_derived(derived, "open_functions"), key=lambda r: (r[0], int(r[1]))
+        )
 
     @cached_property
     def _trails(self) -> Trails:

@@ -65,7 +65,9 @@ class _Content:
         for fields in self._sorted("secret_buffers"):
             file, line, function, name, _, domain, _ = fields
             goals = self._trails.buffers[Stop(file, int(line), function, "buffer", name)]
-            chain = map(self._stop, self._trails.shortest(goals, domain) or self._trails.shortest(goals))
+            chain = map(
+                self._stop, self._trails.shortest(goals, domain) or self._trails.shortest(goals)
+            )
             buffers.append(self._row("secret_buffers", fields) | {"chain": list(chain)})
         return buffers
 

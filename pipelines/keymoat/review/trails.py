@@ -30,14 +30,13 @@ class Trails:
         self._domains: dict[int, set[str]] = defaultdict(set)
         for number, domain in read_derived(derived, "trail_domain"):
             self._domains[int(number)].add(domain)
-        self.stops = {
-            int(number): Stop(file, int(line), function, kind, what)
-            for number, file, line, function, kind, what in read_derived(derived, "trail_stop")
-        }
+        self.stops: dict[int, Stop] = {}
+        # The members of a union share a number.
         self.buffers: dict[Stop, list[int]] = defaultdict(list)
-        for number_of_stop, stop in self.stops.items():
+        for number, file, line, *words in sorted(read_derived(derived, "trail_stop")):
+            stop = self.stops[int(number)] = Stop(file, int(line), *words)
             if stop.kind == "buffer":
-                self.buffers[stop].append(number_of_stop)
+                self.buffers[stop].append(int(number))
         self._trees: dict[str | None, dict[int, int | None]] = {}
         self._next = defaultdict(list)
         for start, end in sorted((int(a), int(b)) for a, b in read_derived(derived, "trail")):

@@ -71,7 +71,9 @@ def read_recipe(target: str) -> Recipe:
     """`target` is the name of a stock recipe, or the path of a .toml file."""
     path = _find(target)
     document = read_document(path)
-    document.allow_only(["version", "analysis", "libraries", "rules", "source", "build", *KINDS, *LIMITS])
+    document.allow_only(
+        ["version", "analysis", "libraries", "rules", "source", "build", *KINDS, *LIMITS]
+    )
     source, build = document.table("source"), document.table("build")
     source.allow_only([*_SOURCE_KINDS, "sha256"])
     build.allow_only(

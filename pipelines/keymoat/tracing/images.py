@@ -173,7 +173,9 @@ class AddressSpace:
 
     def mapping_at(self, address: int) -> Mapping | None:
         after = bisect_right(self.mappings, address, key=lambda each: each.start)
-        return self.mappings[after - 1] if after and self.mappings[after - 1].holds(address) else None
+        return (
+            self.mappings[after - 1] if after and self.mappings[after - 1].holds(address) else None
+        )
 
     def locate(self, address: int) -> tuple[Image, int] | None:
         """The image that `address` is in, and the address as that file has it."""

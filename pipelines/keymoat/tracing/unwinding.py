@@ -53,7 +53,8 @@ def _tables(image: Image) -> tuple[list[tuple[int, int]], CallFrameInfo] | None:
         if not index or not entries or not index.data().startswith(_INDEX_HEADER):
             return None
         base, start, data = index["sh_addr"], entries["sh_addr"], entries.data()
-        pairs = struct.iter_unpack("ii", index.data()[12:])
+        (count,) = struct.unpack_from("I", index.data(), 8)
+        pairs = struct.iter_unpack("ii", index.data()[12:][: 8 * count])
     structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
     return (
         [(base + code, base + entry - start) for code, entry in pairs],

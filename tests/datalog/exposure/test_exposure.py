@@ -102,7 +102,11 @@ def test_a_function_is_open_inside_its_callers_gate_too(tmp_path):
 
 
 def test_limits_that_hold_change_nothing(tmp_path):
-    link("parser.c", tmp_path, limits='max_exposed = 90.5\n[[never_opens]]\nfunction = "parse_header"')
+    link(
+        "parser.c",
+        tmp_path,
+        limits='max_exposed = 90.5\n[[never_opens]]\nfunction = "parse_header"',
+    )
     assert (tmp_path / "a.out").exists()
 
 
@@ -112,7 +116,9 @@ def test_limits_that_hold_change_nothing(tmp_path):
 )
 def test_too_large_a_share_fails_the_link(flags, limits, place, tmp_path):
     said = link("parser.c", tmp_path, *flags, limits=limits, how=refusal)
-    assert re.search(rf"{place}: error: [\d.]+% of the code .* limit is 10%\n  the most in: parse_f", said)
+    assert re.search(
+        rf"{place}: error: [\d.]+% of the code .* limit is 10%\n  the most in: parse_f", said
+    )
     assert "cryptotag(key)" in said
 
 
@@ -122,7 +128,10 @@ def test_too_large_a_share_fails_the_link(flags, limits, place, tmp_path):
         ('[[never_opens]]\nfunction = "prase_*"', "has no function 'prase_*'"),
         ('[[never_opens]]\nfile = "other.c"', "has no code in a file 'other.c'"),
         ('[[never_opens]]\nfile = "case.h"\nfunction = "mix"', "has no function 'mix' there"),
-        ('[[never_opens]]\nfunction = "mix"\ndomain = "sining"', "no domain 'sining', only signing"),
+        (
+            '[[never_opens]]\nfunction = "mix"\ndomain = "sining"',
+            "no domain 'sining', only signing",
+        ),
         ('[[never_opens]]\ndomain = "signing"', "needs a 'function' or a 'file'"),
         ('max_exposed = "25%"', "is a percentage"),
         ("max_exposed = nan", "is a percentage"),
