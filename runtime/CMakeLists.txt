@@ -8,8 +8,8 @@ add_library(runtime OBJECT
   pages/globals.c pages/labels.c pages/locks.c pages/page_map.c pages/pages.c pages/places.c
   gates/calls.S gates/calls.c gates/coroutines.c gates/gates.S gates/locals.c gates/outside.c
   gates/questions.S gates/shelter.c gates/stacks.c gates/threads.c gates/unwind.c
-  heap/allocators.c heap/arenas.c heap/bins.c heap/blocks.c heap/heap.c heap/mappings.c
-  heap/scopes.c heap/shadows.c heap/thread_variables.c
+  heap/allocators.c heap/arenas.c heap/bins.c heap/blocks.c heap/expectations.c heap/heap.c
+  heap/mappings.c heap/scopes.c heap/shadows.c heap/thread_variables.c
   domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
   domains/tables.c
   signals/alternate_stacks.c signals/audit.c signals/crashes.c signals/delivery.c signals/faults.c

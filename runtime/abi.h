@@ -117,6 +117,9 @@ void __keymoat_check_set(const char *start, const char *stop, const char *sectio
 // block that is resized keeps its label.
 extern _Thread_local keymoat_label __keymoat_new_label __attribute__((tls_model("initial-exec")));
 
+// Ends the process if `pointer` leads to protected memory that this label does not open.
+void __keymoat_expect_label(const void *pointer);
+
 // libc's functions, giving protected memory.
 void *__keymoat_malloc(size_t size);
 void *__keymoat_calloc(size_t count, size_t size);

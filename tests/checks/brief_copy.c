@@ -1,5 +1,5 @@
-// Usage: brief_copy KEY_FILE. Something that flowed from the key is readable between two gates, with
-// no system call near.
+// Usage: brief_copy KEY_FILE. Something that flowed from the key is readable between two gates,
+// with no system call near.
 #include "case.h"
 
 static uint8_t key[KEY_SIZE];

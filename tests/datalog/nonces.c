@@ -36,6 +36,25 @@ static void by_each_source(void) {
   sign(drawn), sign(called), sign(from_file), sign(streamed), sign(words), sign(other);
 }
 
+static void *make(size_t size) {
+  return malloc(size); // expect: secret random
+}
+
+struct signer {
+  const char *name;
+  uint64_t nonce[4], *next;
+};
+
+static void in_other_homes(void) {
+  uint64_t *block = make(32);
+  struct signer *signer = calloc(1, sizeof *signer); // expect: secret
+  signer->next = calloc(4, 8);                       // expect: secret
+  draw(block, 32);
+  draw(signer->nonce, 32);
+  draw(signer->next, 32);
+  sign(block), sign(signer->nonce), sign(signer->next);
+}
+
 static void with_what_is_public(void) {
   uint64_t written[4];   // expect: public
   uint64_t packed[4];    // expect: public
@@ -69,6 +88,7 @@ int main(int argc, char **argv) {
 #pragma tainter cryptotag(key)
   load(argv[1], key, sizeof key);
   by_each_source();
+  in_other_homes();
   with_what_is_public();
   with_what_is_only_partly_written();
 }

@@ -63,7 +63,8 @@ def test_the_flow_that_spreads_most_comes_first(analysis, tmp_path):
         f"memcpy(hub, key, 16);\n{copies}}}"
     )
     analyze(tmp_path / "main.c", tmp_path / "out", f"--analysis={analysis}")
-    lines = run(KEYMOAT, "spread", tmp_path / "out", "--top=3").stdout.splitlines()
+    said = run(KEYMOAT, "spread", tmp_path / "out", "--top=3").stdout
+    lines = [line for line in said.splitlines()[:-1] if not line.startswith(" " * 12)]
     counts = [int(line.split()[0]) for line in lines[1::2]]
     assert counts == sorted(counts, reverse=True)
     assert len(counts) == 3

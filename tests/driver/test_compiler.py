@@ -37,7 +37,8 @@ def test_the_example_project_leaks_when_plain(project):
 def test_make_with_an_archive_that_holds_assembly(project, archiver):
     flags = ["CC=keymoat-cc", f"AR={archiver}", "LDFLAGS=--keymoat-rules=invert.dl"]
     done = run("make", *flags, cwd=project, env=on_path())
-    assert done.stderr == ""
+    [verdict] = done.stderr.splitlines()
+    assert "of the code can run with a key open" in verdict
     assert_hardened(project / "seal")
     names = {row["name"] for row in relation(project / "seal.keymoat", "secret_buffers")}
     assert names == {"key", "inverse"}

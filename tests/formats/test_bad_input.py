@@ -141,7 +141,7 @@ def test_a_secret_that_reaches_code_with_no_model(tmp_path):
     (tmp_path / "main.c").write_text(PROGRAM % body)
     (tmp_path / "vendor.c").write_text("int vendor_seal(char **both) { return *both[1]; }")
     run("gcc", "-c", "vendor.c")
-    first, because, advice = link_refusal(tmp_path, "vendor.o").splitlines()
+    first, because, advice, _ = link_refusal(tmp_path, "vendor.o").splitlines()
     cause = "'key' is secret, and is passed to 'vendor_seal', which has no model"
     assert first == f"main.c:8: error: {cause}"
     assert because == "  secret because: main.c:6 cryptotag(key) -> main.c:5 key"

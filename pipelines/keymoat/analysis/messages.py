@@ -26,7 +26,7 @@ def messages(derived: Path) -> tuple[list[str], list[str]]:
     """Errors and warnings, in the order of the source. A missing model gets one for all calls."""
     rows = sorted(read_derived(derived, "diagnostic"), key=lambda r: (r[1], int(r[2]), r[3:]))
     trails = Trails(derived) if any(row[5] != "0" for row in rows) else None
-    lacking = dict(map(tuple, read_derived(derived, "about_missing_model")))
+    lacking = {row[0]: row[1] for row in read_derived(derived, "about_missing_model")}
     groups = defaultdict(list)
     for row in rows:
         severity, file, line, cause, *_ = row

@@ -21,7 +21,7 @@ from ..tracing.unwinding import frames
 from .secrets import Search
 from .stops import Recorder, Stop
 
-BUDGET = 2000
+BUDGET = 5000
 EXIT, GATE = "exit", "the end of a gate"
 _CALLERS = 8
 _LOADER = Path(layout.LOADER).name
@@ -45,7 +45,7 @@ class OwnStops(Observer):
         self._spent = 0
         self._visits: Counter[_Site] = Counter()
         self._since_key: Counter[_Site] = Counter()
-        self._covered: set[_Site] = set()
+        self._covered: Counter[_Site] = Counter()
         self._too_large = 0
         self._gates = self._gates_in_a_row = self._gaps = 0
         self._exits = GateExits(self._on_gate_exit)
@@ -56,8 +56,8 @@ class OwnStops(Observer):
         if visit == 1:
             return self._spent < self._budget
         if visit.bit_count() == 1:
-            return self._spent < self._budget // 2
-        return visit <= _MOST_IN_A_ROW and self._spent < self._budget // 4
+            return self._spent < self._budget // 5
+        return visit <= _MOST_IN_A_ROW and self._spent < self._budget // 10
 
     def _visit(self, event: str, thread: Thread, *, is_vital: bool = False) -> None:
         process = thread.process
@@ -88,7 +88,7 @@ class OwnStops(Observer):
             self._too_large += 1
             return
         self._spent += 1 + len(snapshot.pages) // _PAGES_PER_STOP
-        self._covered.add(site)
+        self._covered[site] += 1
 
     def _on_gate_exit(self, thread: Thread) -> None:
         known = len(self._visits)
@@ -129,7 +129,7 @@ class OwnStops(Observer):
         sites, visits = len(self._visits), self._visits.total()
         notes = [
             f"stopped at {len(self._covered):,} of {count_of(sites, 'site')}, on "
-            f"{len(self._recorder.snapshots):,} of {count_of(visits, 'visit')}, for "
+            f"{self._covered.total():,} of {count_of(visits, 'visit')}, for "
             f"{self._spent:,} of a budget of {self._budget:,}"
         ]
         if len(self._covered) < sites and self._spent >= self._budget:

@@ -85,7 +85,8 @@ def _in_frames(snapshot: Snapshot, mapping: Mapping, address: int) -> Iterator[_
                 name = f"{each.function}:{each.name}"
                 yield _Part(each.addresses, ("stack", name, f"({each.where})"))
             if function := found[0].function_at(found[1]):
-                yield _Part(range(bottom, frame.top), ("stack", function, ""))
+                yield _Part(range(frame.rsp, frame.top), ("stack", function, ""))
+            yield _Part(range(bottom, frame.rsp), ("stack", "red zone", ""))
 
 
 def _stack_bottom(snapshot: Snapshot, mapping: Mapping) -> int | None:

@@ -74,7 +74,7 @@ class _Judge:
     def _functions(self) -> list[tuple[str, str]]:
         """The file and the name of each that has a body."""
         defined = {number for number, _ in read_facts(self._facts, "function_body")}
-        paths = dict(map(tuple, read_facts(self._facts, "source_file")))
+        paths = {row[0]: row[1] for row in read_facts(self._facts, "source_file")}
         files = {n: paths[f] for n, f, _ in read_facts(self._facts, "source_line") if n in defined}
         names = read_facts(self._facts, "source_name")
         return [(unescape(files[number]), name) for number, name in names if number in files]

@@ -93,7 +93,9 @@ def _without(words: Sequence[int], address: int, data: bytes) -> bytes:
 
 def _is_in_gate(registers: dict[str, int], space: AddressSpace) -> bool:
     """The thread is on a protected stack, or between the two stacks."""
-    stack, code = space.mapping_at(registers["rsp"]), space.locate(registers["rip"])
+    # A stack grows only when it is touched, so the pointer may be below it.
+    stack = next((each for each in space.mappings if each.end > registers["rsp"]), None)
+    code = space.locate(registers["rip"])
     is_between = code and code[1] in code[0].gates and code[1] - 1 not in code[0].gate_exits
     return bool(is_between or (stack and stack.is_left_out_of_cores))
 

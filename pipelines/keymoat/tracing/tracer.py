@@ -161,7 +161,7 @@ class Tracer:
         return list(self._processes.values())
 
     def hold(self, process: Process, stopped: Thread | None = None) -> list[int]:
-        """Stops the threads of `process` until they are followed again, and lists those that are."""
+        """Stops the threads of `process` until they are followed again. Lists those that stop."""
         still = []
         for tid in [each.tid for each in self._threads.values() if each.process is process]:
             is_stopped = stopped and tid == stopped.tid

@@ -8,7 +8,7 @@ from functools import cache
 from io import BytesIO
 
 from elftools.common.exceptions import DWARFError, ELFError
-from elftools.dwarf.callframe import CallFrameInfo
+from elftools.dwarf.callframe import FDE, CallFrameInfo
 from elftools.dwarf.structs import DWARFStructs
 from elftools.elf.elffile import ELFFile
 
@@ -33,7 +33,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class _Step:
-    """How to get to the caller. Its rbp is saved at this distance from the frame's top, if at all."""
+    """How to get to the caller. Its rbp may be saved, at a distance from the frame's top."""
 
     register: int
     distance: int
@@ -71,6 +71,8 @@ def _step_at(image: Image, code: int) -> _Step | None:
             return None
         # The public way parses all entries, which takes seconds for a large library.
         entry = entries._parse_entry_at(index[after - 1][1])
+        if not isinstance(entry, FDE):
+            return None
         rows = [row for row in entry.get_decoded().table if row["pc"] <= code]
     except (ELFError, DWARFError, OSError, ValueError, AssertionError, struct.error):
         return None

@@ -30,8 +30,9 @@ def _frame_base(image: Image, code: int) -> str:
 
 def variables_of(frame: Frame, image: Image, code: int) -> Iterator[Variable]:
     """Inlined functions may share a slot, so the variables of those that are running come first."""
-    known = image.symbolized(f"FRAME {code:#x}").get("Frame", [])
-    if not known or not (base := _frame_base(image, code)):
+    entry = symbol.address if (symbol := image.symbol_at(code)) else code
+    known = image.symbolized(f"FRAME {entry:#x}").get("Frame", [])
+    if not known or not (base := _frame_base(image, entry)):
         return
     running = [each["FunctionName"] for each in image.symbolized(hex(code)).get("Symbol", [])]
     for each in sorted(known, key=lambda each: each["FunctionName"] not in running):

@@ -1,5 +1,5 @@
-// A server that gets keys and other requests in one buffer, and echoes from any offset. It starts by
-// telling its peer the offset of the stored key.
+// A server that gets keys and other requests in one buffer, and echoes from any offset. It starts
+// by telling its peer the offset of the stored key.
 #include "case.h"
 
 enum { ADD, USE, ECHO };
@@ -11,7 +11,12 @@ struct request {
 
 static uint8_t *stored;
 
-static void add(const uint8_t *body) { memcpy(stored, body, KEY_SIZE); }
+static void copy(uint8_t *to, const volatile uint8_t *from) {
+  for (int i = 0; i < KEY_SIZE; i++)
+    to[i] = from[i];
+}
+
+static void add(const uint8_t *body) { copy(stored, body); }
 
 static void use(void) {
   uint8_t text[TEXT_SIZE] = {0};
@@ -24,8 +29,17 @@ static void use(void) {
 static void echo(const volatile uint8_t *body, long offset) {
   uint8_t reply[KEY_SIZE];
 #pragma tainter publictag(reply)
+#if ECHOES_BY == 1
+  copy(reply, body + offset);
+#elif ECHOES_BY == 2
+  for (int i = 0; i < KEY_SIZE; i++)
+    for (int guess = 0; guess < 256; guess++)
+      if (body[offset + i] == guess)
+        reply[i] = guess;
+#else
   for (int i = 0; i < KEY_SIZE; i++)
     reply[i] = body[offset + i];
+#endif
   emit(reply, sizeof reply);
 }
 

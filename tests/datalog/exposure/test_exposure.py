@@ -2,7 +2,6 @@
 
 import random
 import re
-import signal
 from pathlib import Path
 
 import pytest
@@ -45,19 +44,19 @@ def test_a_nonce_and_its_generator_cannot_be_read(source, analysis, machine, pro
 
 
 @each_analysis
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("level", ["-O0", "-O2", "-DECHOES_BY=1", "-DECHOES_BY=2"])
 def test_the_handlers_of_an_inbox_cannot_read_the_stored_key(level, analysis, machine, tmp_path):
     (tmp_path / "key").write_bytes(KEY)
     (tmp_path / "peer.py").write_text(PEER)
     run(PLAIN_CC, level, "-w", f"-I{SUPPORT}", HERE / "inbox.c", "-o", tmp_path / "plain")
     limits = '[[never_opens]]\nfunction = "echo"\ndomain = "default"'
     said = link("inbox.c", tmp_path, level, analysis, limits=limits).stderr
-    assert re.search(r"warning: \d functions read outside input .*echo", said)
+    assert re.search(r"warning: \d functions read outside input .*(echo|copy)", said)
     peer = ["/usr/bin/python3", "-I", "peer.py"]
     assert Native().run([*peer, "./plain"], tmp_path).stdout == "0 b'hello' True\n"
     done = machine.run([*peer, "./a.out"], tmp_path)
-    assert done.stdout == f"-{signal.SIGSEGV:d} b'hello' False\n"
-    assert "blocked a read" in done.stderr
+    assert done.stdout.endswith(" b'hello' False\n")
+    assert "keymoat: blocked a " in done.stderr
     opened = relation(tmp_path / "a.out.keymoat", "open_functions")
     assert {row["domain"] for row in opened if row["function"] == "echo"} == {"inbox.inbox"}
 
