@@ -48,6 +48,15 @@ def test_it_names_a_variable_that_lies_above_a_reverse_gate(machine, tmp_path):
     assert leaks(done) == ["stack 'main:lent' (reverse_gate.c:16)"]
 
 
+def test_a_secret_that_is_written_out_inside_a_gate_is_no_leak(tmp_path):
+    plain, hardened = (
+        leaks(verify("--key-format=text", build("printer", each), "{key}", folder=tmp_path))
+        for each in (PLAIN_CC, KEYMOAT_CC)
+    )
+    assert plain
+    assert hardened == []
+
+
 def test_it_says_what_a_small_budget_has_left_out(tmp_path):
     done = verify("--budget=3", build("seal", KEYMOAT_CC), "{key}", folder=tmp_path)
     assert re.search(r"stopped at 5 of \d\d+ sites", done.stdout)
@@ -82,11 +91,16 @@ def test_a_drafted_entry_covers_one_variable(tmp_path):
 
 
 @pytest.mark.parametrize("name", ['name = "live frames"', ""])
-@pytest.mark.parametrize(("size", "is_enough"), [(32, False), (4096, True)])
+@pytest.mark.parametrize(("size", "is_enough"), [(300, False), (4096, True)])
 def test_an_entry_for_all_frames_bounds_their_sum(name, size, is_enough, tmp_path):
     entry = f'[[allow]]\nregion = "stack"\n{name}\nbytes = {size}\nreason = "caller_memory"'
     (tmp_path / "allow.toml").write_text(entry)
-    command = ["--allow=allow.toml", "--at=syscall:write", build("seal", PLAIN_CC, "-O0"), "{key}"]
+    command = [
+        "--allow=allow.toml",
+        "--at=function:rotate:80",
+        build("seal", PLAIN_CC, "-O0"),
+        "{key}",
+    ]
     found = leaks(verify(*command, folder=tmp_path))
     assert any(each.startswith("stack 'main:") for each in found) != is_enough
 

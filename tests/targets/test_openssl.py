@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from keymoat.formats.relations import read_derived
+from keymoat.review.trails import Stop, Trails
 from keymoat.targets.recipe import read_recipe
 from support import leaks, tls
 from support.browser import go_to, report_of
@@ -60,6 +62,15 @@ def test_what_only_carries_messages_has_no_gates(out):
     gated = {row["function"] for row in relation(out, "gates")}
     assert "tls1_change_cipher_state" in gated
     assert not gated & {"ssl3_write_bytes", "put_value", "x509_cb", "asn1_item_print_ctx"}
+
+
+def test_every_secret_has_a_chain_and_every_gate_is_open_code(out):
+    trails = Trails(out / "derived")
+    for file, line, function, name, *_ in read_derived(out / "derived", "secret_buffers"):
+        assert trails.shortest(trails.buffers[Stop(file, int(line), function, "buffer", name)])
+    listed = {row["function"] for row in relation(out, "open_functions")}
+    assert {row["function"] for row in relation(out, "gates") if row["kind"] != "reverse"} <= listed
+    assert {row["function"] for row in relation(out, "exposed_code")} <= listed
 
 
 def test_its_report_shows_a_page_at_a_time(out):

@@ -13,9 +13,9 @@ from ..support import layout
 from ..support.terminal import count_of
 from ..tracing import ptrace, system_calls
 from ..tracing.gate_exits import GateExits
-from ..tracing.processes import Process
+from ..tracing.processes import Process, status_of
 from ..tracing.ptrace import SystemCall
-from ..tracing.snapshots import MOST_BYTES, TooLargeError
+from ..tracing.snapshots import MOST_BYTES, TooLargeError, is_in_gate
 from ..tracing.tracer import Observer, Thread, Tracer
 from ..tracing.unwinding import frames
 from .secrets import Search
@@ -109,8 +109,16 @@ class OwnStops(Observer):
             self._unwatched.remove(thread.process)
             self._exits.watch(thread.process)
             self._gates_in_a_row = 0
-        is_exit = name == "exit_group"
-        self._visit(EXIT if is_exit else f"a call of {name}", thread, is_vital=is_exit)
+        if name == "exit_group":
+            self._visit(EXIT, thread, is_vital=True)
+        elif self._recorder.follows(thread.process) and not self._is_alone_in_gate(thread):
+            self._visit(f"a call of {name}", thread)
+
+    def _is_alone_in_gate(self, thread: Thread) -> bool:
+        """No closed code runs then. What the gate leaves behind is seen at its end."""
+        space = self._recorder.cameras.of(thread.process).space()
+        is_inside = is_in_gate(ptrace.registers(thread.tid), space)
+        return is_inside and status_of(thread.tid, "Threads") == "1"
 
     def on_return(self, thread: Thread, call: SystemCall, result: int) -> None:
         if not self._recorder.follows(thread.process):

@@ -91,7 +91,7 @@ def _without(words: Sequence[int], address: int, data: bytes) -> bytes:
     return data
 
 
-def _is_in_gate(registers: dict[str, int], space: AddressSpace) -> bool:
+def is_in_gate(registers: dict[str, int], space: AddressSpace) -> bool:
     """The thread is on a protected stack, or between the two stacks."""
     # A stack grows only when it is touched, so the pointer may be below it.
     stack = next((each for each in space.mappings if each.end > registers["rsp"]), None)
@@ -155,7 +155,7 @@ class Camera:
         address = REGISTERS + len(snapshot.stack_pointers) * REGISTERS_PER_THREAD
         snapshot.stack_pointers.append(registers["rsp"])
         snapshot.frames.append(list(frames(self._process, snapshot.space, registers)))
-        if _is_in_gate(registers, snapshot.space):
+        if is_in_gate(registers, snapshot.space):
             snapshot.in_gate = True
             return set()
         vectors = ptrace.vector_registers(thread)
