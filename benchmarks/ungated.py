@@ -15,7 +15,7 @@ from keymoat.targets.steps import Steps
 from keymoat.targets.target import Target
 
 _SHIM = Path(__file__).with_suffix(".c")
-_WRAPPED = ("__keymoat_enter", "pkey_alloc", "pkey_mprotect")
+_REPLACED = ("__keymoat_enter", "pkey_alloc", "pkey_mprotect")
 _GATES = """side either_side loop optional_gate secret guard gated callback entry_guard entry_gate
             outside_guard witness"""
 
@@ -42,11 +42,11 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
     links = [(link, old, draft / old.name) for link, old in target.links()]
     run_tool([layout.INSTRUMENT, plan, *(path for _, *pair in links for path in pair)])
 
-    shim, wraps = draft / "shim.o", [f"--wrap={name}" for name in _WRAPPED]
+    shim, aliases = draft / "shim.o", [f"--defsym={name}=ungated_{name}" for name in _REPLACED]
     cflags = "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{layout.INCLUDE.parent}"
     run_tool([layout.CLANG, *cflags, "-c", _SHIM, "-o", shim])
     runtime = draft / layout.RUNTIME_LIBRARY.name
-    flags = ",".join(["-Wl,-z,now,-z,nodelete", f"-soname={runtime.name}", *wraps])
+    flags = ",".join(["-Wl,-z,now,-z,nodelete", f"-soname={runtime.name}", *aliases])
     library = ["-shared", f"--ld-path={layout.LLD}", flags, "-o", str(runtime)]
     run_tool([layout.CLANG, layout.RUNTIME_OBJECT, shim, *library])
 
@@ -54,7 +54,7 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
     _replace_in(copy, runtime)
     for link, _, bitcode in links:
         more = ["-o", str(draft / link.output.name)]
-        more += [] if link.is_library else [str(shim), *wraps]
+        more += [] if link.is_library else [str(shim), *aliases]
         replace(link, command=link.command + more).finish(bitcode, hardened=True)
         _replace_in(copy, draft / link.output.name)
     remove(prefix)

@@ -69,7 +69,8 @@ def test_every_secret_has_a_chain_and_every_gate_is_open_code(out):
     for file, line, function, name, *_ in read_derived(out / "derived", "secret_buffers"):
         assert trails.shortest(trails.buffers[Stop(file, int(line), function, "buffer", name)])
     listed = {row["function"] for row in relation(out, "open_functions")}
-    assert {row["function"] for row in relation(out, "gates") if row["kind"] != "reverse"} <= listed
+    opening = [row for row in relation(out, "gates") if row["domain"] or row["kind"] == "guarded"]
+    assert {row["function"] for row in opening} <= listed
     assert {row["function"] for row in relation(out, "exposed_code")} <= listed
 
 
