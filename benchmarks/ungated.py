@@ -42,11 +42,13 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
     links = [(link, old, draft / old.name) for link, old in target.links()]
     run_tool([layout.INSTRUMENT, plan, *(path for _, *pair in links for path in pair)])
 
-    shim, aliases = draft / "shim.o", [f"--defsym={name}=ungated_{name}" for name in _REPLACED]
+    shim, wraps = draft / "shim.o", [f"--wrap={name}" for name in _REPLACED]
+    # A program's link keeps the runtime from its wrappers.
+    aliases = [f"--defsym={name}=__wrap_{name}" for name in _REPLACED]
     cflags = "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{layout.INCLUDE.parent}"
     run_tool([layout.CLANG, *cflags, "-c", _SHIM, "-o", shim])
     runtime = draft / layout.RUNTIME_LIBRARY.name
-    flags = ",".join(["-Wl,-z,now,-z,nodelete", f"-soname={runtime.name}", *aliases])
+    flags = ",".join(["-Wl,-z,now,-z,nodelete", f"-soname={runtime.name}", *wraps])
     library = ["-shared", f"--ld-path={layout.LLD}", flags, "-o", str(runtime)]
     run_tool([layout.CLANG, layout.RUNTIME_OBJECT, shim, *library])
 
