@@ -13,7 +13,9 @@ from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
 
 @needs_souffle
 @pytest.mark.parametrize(
-    "source", programs("leaks") + programs("datalog"), ids=lambda source: source.stem
+    "source",
+    programs("leaks") + programs("datalog") + programs("datalog/exposure"),
+    ids=lambda source: source.stem,
 )
 def test_the_engines_agree(source, tmp_path):
     analyze(source, tmp_path / "results")
