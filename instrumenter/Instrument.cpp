@@ -137,6 +137,8 @@ static Error rewriteEntries(const Plan &P, ArrayRef<Replica> Replicas, const Num
   }
   for (const auto &[Number, Size] : P.ReturnedCopies)
     returnCopy(*Ids.find<Function>(Number), Size);
+  for (const auto &[Number, At] : P.ExportedCopies)
+    exportCopy(*Ids.find<Function>(Number), At.first, At.second);
   return Error::success();
 }
 

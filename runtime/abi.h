@@ -69,6 +69,9 @@ void __keymoat_take_back(void *buffer, void *copy, size_t size);
 // For a result that outside code reads: a short-lived ordinary copy of up to 64 protected bytes.
 void *__keymoat_show(void *bytes, size_t size);
 
+// Puts such a copy, of any size, in place of `*bytes`. Either argument may be null.
+void __keymoat_export(void **bytes, const size_t *size);
+
 // Where the next frame goes on each of a thread's stacks, while it is not running there.
 struct keymoat_stacks {
   char *protected_top;
@@ -218,6 +221,9 @@ void __keymoat_protect_stream(FILE *stream);
 void __keymoat_protect_new_stream(FILE *stream);
 // Gives it an ordinary buffer again, with no more in it than has yet to be read.
 void __keymoat_release_stream(FILE *stream);
+// These read nothing ahead.
+int __keymoat_fseek(FILE *stream, long offset, int whence);
+int __keymoat_fsetpos(FILE *stream, const fpos_t *position);
 // Null means stdin.
 int __keymoat_stream_is_protected(FILE *stream);
 // Flushes a stream and wipes its buffer.

@@ -80,6 +80,18 @@ void followSources(CallBase &Call, const Step &S, Marks &M) {
   Change(Builder.CreateAnd(Before, S.SourceScope));
 }
 
+void switchArguments(CallBase &Call, const Step &S) {
+  IRBuilder<> Builder(&Call);
+  for (const auto &[Argument, Scopes] : S.ScopedArguments) {
+    Use &Own = Call.getArgOperandUse(Argument.first);
+    if (!Own->getType()->isIntegerTy())
+      continue;
+    Value *InScope = holdsForAny(Builder, "__keymoat_in_scope", Builder.getInt64(Scopes));
+    Own =
+        Builder.CreateSelect(InScope, ConstantInt::getSigned(Own->getType(), Argument.second), Own);
+  }
+}
+
 void aim(CallBase &Call, const Step &S, const Target &T, Marks &M) {
   if (T.Callee)
     Call.setCalledOperand(T.SkipsEntry ? T.Callee->Copy : T.Callee->Entry);
@@ -189,7 +201,8 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
 
   setSide(Call, FallbackSide, M);
   for (const auto &[Buffer, Length] : Fallback.Loans)
-    lend(Call, Buffer, Length);
+    if (Call.getArgOperand(Length)->getType()->isIntegerTy())
+      lend(Call, Buffer, Length);
   if (Fallback.OutsideGuard.isNever() && Fallback.Side != "either")
     return Error::success();
   if (Fallback.Side != "either")
@@ -237,6 +250,7 @@ CallBase &duplicate(CallBase &Call, Value *Condition, Odds Holds) {
 Error redirectCall(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   if (goesThroughPointer(Call))
     return expand(Call, S, Ids, M);
+  switchArguments(Call, S);
   if (!S.Sources.empty())
     followSources(Call, S, M);
   for (const Target &T : make_second_range(S.Targets))

@@ -31,4 +31,16 @@ void returnCopy(Function &F, int64_t Size) {
     }
 }
 
+void exportCopy(Function &F, int64_t PointerAt, int64_t LengthAt) {
+  for (BasicBlock &Block : F)
+    if (auto *Exit = dyn_cast<ReturnInst>(Block.getTerminator())) {
+      IRBuilder<> Builder(Exit);
+      Value *Pointer = F.getArg(PointerAt);
+      if (Value *Result = Exit->getReturnValue(); Result && Result->getType()->isIntOrPtrTy())
+        Pointer = Builder.CreateSelect(Builder.CreateIsNotNull(Result), Pointer,
+                                       ConstantPointerNull::get(Builder.getPtrTy()));
+      callRuntime(Builder, "__keymoat_export", Builder.getVoidTy(), {Pointer, F.getArg(LengthAt)});
+    }
+}
+
 } // namespace keymoat

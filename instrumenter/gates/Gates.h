@@ -51,6 +51,9 @@ void divertEntry(llvm::Function &F, llvm::StringRef Variant);
 /// Makes `F` return an ordinary copy of the `Size` bytes at its result, if those are protected.
 void returnCopy(llvm::Function &F, int64_t Size);
 
+/// The same for the pointer that `F` stores through a parameter, unless it returns 0.
+void exportCopy(llvm::Function &F, int64_t PointerAt, int64_t LengthAt);
+
 void changeScopes(llvm::Function &F, const ScopeChange &Change);
 
 /// Makes a root call itself again, through the reverse gate, if it is called inside a gate.

@@ -69,6 +69,9 @@ private:
     S.SourceScope = scopeBit(R.scope);
     S.Sources.insert(R.position);
   }
+  void take(const PlanScopedArgument &R) {
+    step(R.context, R.call).ScopedArguments[{R.position, R.value}] |= scopeBit(R.scope);
+  }
   void take(const PlanName &R) {
     (Ids.find<llvm::Instruction>(R.site) ? step(R.context, R.site).Name
                                          : Result.GlobalNames[R.site]) = R.name;
@@ -96,6 +99,9 @@ private:
   void take(const PlanStart &R) { Result.Starts.emplace(R.hook, R.text); }
   void take(const PlanDiversion &R) { Result.Diversions[R.function] = R.variant; }
   void take(const PlanReturnedCopy &R) { Result.ReturnedCopies[R.function] = R.size; }
+  void take(const PlanExportedCopy &R) {
+    Result.ExportedCopies[R.function] = {R.pointer, R.length};
+  }
   void take(const PlanEntryGuard &R) {
     Result.EntryGuards[R.function].Positions.insert(R.position);
   }

@@ -64,6 +64,8 @@ struct Step {
   /// A call is in this scope only if one of these parameters of its function is protected.
   uint64_t SourceScope = 0;
   std::set<int64_t> Sources;
+  /// By position, and then by value: the scopes in which a call passes that.
+  std::map<std::pair<int64_t, int64_t>, uint64_t> ScopedArguments;
   /// By the callee's number; 0 stands for all others.
   std::map<Id, Target> Targets;
 };
@@ -106,6 +108,8 @@ struct Plan {
   std::map<Id, Condition> EntryGuards;
   std::map<Id, llvm::StringRef> Diversions;
   std::map<Id, int64_t> ReturnedCopies;
+  /// The positions of a pointer's and of its length's parameter.
+  std::map<Id, std::pair<int64_t, int64_t>> ExportedCopies;
   std::map<Id, ScopeChange> ScopeChanges;
 };
 

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -105,8 +106,10 @@ void __keymoat_take_back(void *buffer, void *copy, size_t size) {
   free(copy);
 }
 
+enum { COPIES = 1024 };
+
 void *__keymoat_show(void *bytes, size_t size) {
-  enum { COPIES = 1024, MOST_BYTES = 64 };
+  enum { MOST_BYTES = 64 };
   static _Alignas(STACK_ALIGNMENT) char copies[COPIES][MOST_BYTES] LARGE;
   static atomic_size_t made;
   if (!__keymoat_is_protected(bytes))
@@ -114,4 +117,16 @@ void *__keymoat_show(void *bytes, size_t size) {
   char *copy = copies[made++ % COPIES];
   keymoat_copy(copy, bytes, size);
   return copy;
+}
+
+void __keymoat_export(void **bytes, const size_t *size) {
+  static void *_Atomic copies[COPIES] LARGE;
+  static atomic_size_t made;
+  if (!bytes || !size || !__keymoat_is_protected(*bytes))
+    return;
+  *bytes = __keymoat_lend(*bytes, *size);
+  void *oldest = atomic_exchange(&copies[made++ % COPIES], *bytes);
+  if (oldest)
+    explicit_bzero(oldest, malloc_usable_size(oldest));
+  free(oldest);
 }

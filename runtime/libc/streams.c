@@ -92,6 +92,35 @@ void __keymoat_release_stream(FILE *stream) {
   errno = saved_errno;
 }
 
+// glibc seeks to a multiple of the buffer's size, and reads on from there. So an empty buffer has
+// one byte meanwhile.
+static char *begin_seek(FILE *stream) {
+  flockfile(stream);
+  char *start = stream->_IO_buf_base, *end = stream->_IO_buf_end;
+  const bool is_empty = stream->_IO_read_end == start && stream->_IO_write_ptr <= start;
+  if (!start || !is_empty || !(stream->_flags & BUFFERS_A_FILE))
+    return NULL;
+  stream->_IO_buf_end = start + 1;
+  return end;
+}
+
+static int end_seek(FILE *stream, char *end, int result) {
+  if (end)
+    stream->_IO_buf_end = end;
+  funlockfile(stream);
+  return result;
+}
+
+int __keymoat_fseek(FILE *stream, long offset, int whence) {
+  char *end = begin_seek(stream);
+  return end_seek(stream, end, fseek(stream, offset, whence));
+}
+
+int __keymoat_fsetpos(FILE *stream, const fpos_t *position) {
+  char *end = begin_seek(stream);
+  return end_seek(stream, end, fsetpos(stream, position));
+}
+
 // Whatever lies before the read pointer's end is input, which the stream may still use.
 static uint32_t drain(void *block) {
   FILE *stream = block;

@@ -54,6 +54,57 @@ def test_a_build_is_never_silently_weaker(rules, cause, tmp_path):
     assert cause in refusal(KEYMOAT, "analyze", "main.c", *flags, cwd=tmp_path)
 
 
+CURSORS = """
+#include <string.h>
+struct cursor { const char *next; };
+static void take(struct cursor *from, char *to) { memcpy(to, from->next, 16); }
+int main(int argc, char **argv) {
+  char key[16], text[16] = "text", key_copy[16], text_copy[16];
+#pragma tainter cryptotag(key)
+  struct cursor first, second;
+  first.next = key, second.next = text;
+  take(&first, key_copy), take(&second, text_copy);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("rules", "secrets"),
+    [
+        ("", {"key", "cursor.next", "key_copy", "text_copy"}),
+        ('keeps_instances_apart("cursor").', {"key", "key_copy"}),
+    ],
+)
+def test_a_hint_keeps_the_cursors_of_one_type_apart(rules, secrets, tmp_path):
+    (tmp_path / "main.c").write_text(CURSORS)
+    (tmp_path / "r.dl").write_text(rules)
+    run(
+        KEYMOAT,
+        "analyze",
+        "main.c",
+        "--analysis=modular",
+        "--rules=r.dl",
+        "-o",
+        "out",
+        cwd=tmp_path,
+    )
+    assert {row["name"] for row in relation(tmp_path / "out", "secret_buffers")} == secrets
+
+
+@pytest.mark.parametrize(("unit", "is_gated"), [("", True), ("a.out", False)])
+def test_a_field_may_be_ordinary_in_one_unit(unit, is_gated, tmp_path):
+    reader = "int peek(struct cursor *at) { return *at->next; }\nint main("
+    (tmp_path / "main.c").write_text(
+        CURSORS.replace("int main(", reader).replace("take(&first, key_copy)", "peek(&first)")
+    )
+    (tmp_path / "r.dl").write_text(f'ordinary_field_in("{unit}", "cursor", "next").' * bool(unit))
+    (tmp_path / "t.toml").write_text('[[publictag]]\nstruct = "cursor"\nfield = "next"')
+    flags = ["--keymoat-analysis=modular", "--keymoat-rules=r.dl", "--keymoat-tags=t.toml"]
+    run(KEYMOAT_CC, "main.c", *flags, cwd=tmp_path)
+    gated = {row["function"] for row in relation(tmp_path / "a.out.keymoat", "gates")}
+    assert ("peek" in gated) == is_gated
+
+
 @pytest.mark.parametrize("analysis", ["whole", "modular"])
 def test_the_flow_that_spreads_most_comes_first(analysis, tmp_path):
     copies = "".join(f"char c{n}[16]; memcpy(c{n}, hub, 16);\n" for n in range(8))

@@ -39,6 +39,8 @@ int main(int argc, char **argv) {
   struct buffer key, text, again;
   FILE *file = fopen(argv[1], "rb");
   read_key(file, &key, argv[2], &text);
+  if (fseek(file, 0, SEEK_END) != 0 || fseek(file, KEY_SIZE, SEEK_SET) != 0)
+    return 4;
   again = read_buffer(fopen(argv[2], "rb"), TEXT_SIZE);
   checkpoint();
   uint8_t copy[KEY_SIZE], sealed[TEXT_SIZE];

@@ -46,6 +46,17 @@ def test_places_are_tried_in_the_order_written(fetch, lines, notes, capfd):
     assert all(f"note: {note}" in line for note, line in zip(notes, said, strict=True))
 
 
+def test_a_recipe_may_take_either_of_two_releases(tmp_path):
+    checksums = [hashlib.sha256(each).hexdigest() for each in (b"the next release", CONTENT)]
+    (tmp_path / "r.toml").write_text(f'[source]\nurl = "unused"\nsha256 = {checksums}\n{BUILD}')
+    source, tarball = read_recipe(str(tmp_path / "r.toml")).source, tmp_path / "tarball"
+    tarball.write_bytes(CONTENT)
+    sources.verify(tarball, source, tarball)
+    tarball.write_bytes(b"another")
+    with pytest.raises(KeymoatError, match=f"not {checksums[0]} or {checksums[1]}"):
+        sources.verify(tarball, source, tarball)
+
+
 def test_a_silent_server_is_given_up(fetch, monkeypatch, capfd):
     monkeypatch.setattr(sources, "_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as server:

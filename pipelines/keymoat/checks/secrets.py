@@ -4,6 +4,7 @@ import base64
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,12 @@ PIECE = 8
 # Eight characters of hex are only four bytes, which other text has by chance.
 _LEAST_ENCODED_RUN = 16
 _LEAST_VARIETY = 4
+# PKCS#8, up to the length of the seed.
+_SEED_AND_EXPANSION = re.compile(
+    rb"0\x82..\x02\x01\0\x30\x0b\x06\x09\x60\x86\x48\x01\x65\x03\x04(?P<family>[\x03\x04])."
+    rb"\x04\x82..0\x82..\x04(?P<rest>[\x20\x40].{1000,})",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,27 @@ class Form:
     least_run: int
 
 
+def _post_quantum_parts(content: bytes) -> list[tuple[str, bytes]]:
+    """Those of an ML-DSA or ML-KEM key that has both its seed and its expansion."""
+    text = re.search(rb"BEGIN PRIVATE KEY-----([\w+/=\s]+)-----END", content)
+    with suppress(ValueError):
+        if text and (key := _SEED_AND_EXPANSION.fullmatch(base64.b64decode(text[1]))):
+            seed, expansion = key["rest"][1 : 1 + key["rest"][0]], key["rest"][5 + key["rest"][0] :]
+            # An expansion has public parts too.
+            if key["family"] == b"\x03":
+                return [("seed", seed), ("K", expansion[32:64]), ("s and t0", expansion[128:])]
+            return [("seed", seed), ("s", expansion[: (len(expansion) - 96) // 2])]
+    return []
+
+
 def _key_components(content: bytes, path: Path) -> Iterator[tuple[str, bytes]]:
     # Only keys need these, and they are slow to load.
     from cryptography.exceptions import UnsupportedAlgorithm  # noqa: PLC0415
     from cryptography.hazmat.primitives import serialization  # noqa: PLC0415
 
+    if parts := _post_quantum_parts(content):
+        yield from parts
+        return
     is_ssh = b"BEGIN OPENSSH PRIVATE KEY" in content
     load = serialization.load_ssh_private_key if is_ssh else serialization.load_pem_private_key
     try:

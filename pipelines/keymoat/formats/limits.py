@@ -16,6 +16,8 @@ class NeverOpens:
     functions: tuple[str, ...]
     files: tuple[str, ...]
     domains: tuple[str, ...]
+    # A gate may keep the domain of one that is further up the stack.
+    may_inherit: bool
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,13 @@ Limit = NeverOpens | MostExposed
 
 
 def _never_opens(entry: Table) -> NeverOpens:
-    entry.allow_only(["function", "file", "domain"])
+    entry.allow_only(["function", "file", "domain", "may_inherit"])
     functions, files = tuple(identifiers(entry, "function")), file_names(entry)
     if not functions and not files:
         raise entry.error("[[never_opens]] needs a 'function' or a 'file'")
     domains = tuple(name.strip() for name in entry.texts("domain"))
-    return NeverOpens(f"{entry.path}:{entry.line}", functions, files, domains)
+    place = f"{entry.path}:{entry.line}"
+    return NeverOpens(place, functions, files, domains, entry.flag("may_inherit"))
 
 
 def limits_in(document: Table) -> list[Limit]:

@@ -119,8 +119,9 @@ class _Judge:
             return unmatched
         found = [
             (f"{file}:{line}", function, domain)
-            for file, line, function, domain, _ in self._open
+            for file, line, function, domain, reason in self._open
             if domain and domain in (limit.domains or [domain])
+            if reason != "nested" or not limit.may_inherit
             if not limit.files or is_file(unescape(file), limit.files)
             if any(fnmatch.fnmatchcase(function, each) for each in limit.functions or "*")
         ]

@@ -24,10 +24,10 @@ class Mirror:
 
 @dataclass(frozen=True)
 class Source:
-    """A tarball, and where to look for it, in order."""
+    """Where to look for a tarball, in order, and the checksum of each release that will do."""
 
     mirrors: list[Mirror]
-    sha256: str
+    checksums: list[str]
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,8 @@ def read_recipe(target: str) -> Recipe:
     mirrors = [Mirror(kind, name) for kind in kinds for name in source.texts(kind)]
     if not mirrors:
         raise source.error("[source] needs at least one of 'url', 'debian' and 'crate'")
+    if not source.texts("sha256"):
+        raise source.error("[source] needs 'sha256'")
     for key in "commands", "links", "install":
         if not build.texts(key):
             raise build.error(f"[build] needs '{key}'")
@@ -99,7 +101,7 @@ def read_recipe(target: str) -> Recipe:
     return Recipe(
         name=path.stem,
         path=path,
-        source=Source(mirrors, source.text("sha256")),
+        source=Source(mirrors, source.texts("sha256")),
         packages=build.texts("packages"),
         uses=build.texts("uses"),
         build=build.texts("commands"),

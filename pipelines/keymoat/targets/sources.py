@@ -23,8 +23,9 @@ _SECONDS, _SECONDS_FOR_THE_LAST = 5, 60
 def verify(tarball: Path, source: Source, shown_as: object) -> None:
     with tarball.open("rb") as file:
         found = hashlib.file_digest(file, "sha256").hexdigest()
-    if found != source.sha256.lower():
-        raise fail(f"bad checksum: its SHA-256 is {found}, not {source.sha256}", shown_as)
+    if found not in map(str.lower, source.checksums):
+        expected = " or ".join(source.checksums)
+        raise fail(f"bad checksum: its SHA-256 is {found}, not {expected}", shown_as)
 
 
 def _from_url(url: str, tarball: Path, seconds: int) -> None:
@@ -57,7 +58,7 @@ def _fetch(mirror: Mirror, tarball: Path, seconds: int) -> None:
 
 
 def download(source: Source, tarball: Path) -> None:
-    """Leaves at `tarball` a file with the right checksum, or nothing."""
+    """Leaves at `tarball` a file with a right checksum, or nothing."""
     mirrors = source.mirrors
     if os.environ.get(PACKAGES_ONLY_VARIABLE):
         mirrors = [each for each in mirrors if each.kind != "url"] or mirrors

@@ -102,9 +102,8 @@ class Target:
         source, local = self.recipe.source, self._local_source
         if local is None:
             tarball = self.work / "source.tar"
-            self._steps.run(
-                "download", source.sha256, [tarball], lambda: sources.download(source, tarball)
-            )
+            key = " ".join(source.checksums)
+            self._steps.run("download", key, [tarball], lambda: sources.download(source, tarball))
             return tarball
         if not local.is_dir():
             sources.verify(local, source, local)

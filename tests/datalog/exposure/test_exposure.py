@@ -100,6 +100,23 @@ def test_a_function_is_open_inside_its_callers_gate_too(tmp_path):
     assert re.search(r"'rotate' can run with 'default' open.*\n.*\n  secret because: ", said)
 
 
+def test_a_gate_keeps_an_outer_domain_and_a_limit_may_allow_that(tmp_path):
+    (tmp_path / "r.dl").write_text('one_gate("sign").')
+    limits = '[[never_opens]]\nfunction = "report"\ndomain = "signing"'
+    said = link("nested.c", tmp_path, "--keymoat-rules=r.dl", limits=limits, how=refusal)
+    assert "'report' can run with 'signing' open" in said
+    link("nested.c", tmp_path, "--keymoat-rules=r.dl", limits=f"{limits}\nmay_inherit = true")
+    limits = limits.replace("signing", "session")
+    said = link(
+        "nested.c",
+        tmp_path,
+        "--keymoat-rules=r.dl",
+        limits=f"{limits}\nmay_inherit = true",
+        how=refusal,
+    )
+    assert "'report' can run with 'session' open" in said
+
+
 def test_limits_that_hold_change_nothing(tmp_path):
     link(
         "parser.c",
