@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import re
 import signal
 import socket
 import ssl
@@ -26,9 +27,19 @@ def wait_until(condition):
         time.sleep(0.1)
 
 
+def readable_in(pid, secrets):
+    """The secrets, by file name, of which `keymoat verify` finds a piece in a process."""
+    flags = [f"--secret={path}" for path in secrets]
+    done = run(KEYMOAT, "verify", "--full", f"--pid={pid}", *flags, check=False)
+    found = {path.name for path in secrets if str(path) in done.stdout}
+    assert done.returncode == (3 if found else 0), done.stdout + done.stderr
+    return found
+
+
 class Server:
-    def __init__(self, process, folder, port):
+    def __init__(self, name, process, folder, port):
         self.process, self.folder, self.port = process, folder, port
+        self.size, self._reloader = (1, signal.SIGUSR2) if name == "haproxy" else (2, signal.SIGHUP)
 
     def workers(self):
         pid = self.process.pid
@@ -37,19 +48,12 @@ class Server:
 
     def reload(self):
         old = self.workers()
-        self.process.send_signal(signal.SIGHUP)
+        self.process.send_signal(self._reloader)
         wait_until(lambda: (now := self.workers()) and not now & old)
 
     def readable(self, secrets):
-        """The secrets, by file name, of which `keymoat verify` finds a piece in any process."""
-        found = set()
-        for pid in self.process.pid, *self.workers():
-            flags = [f"--secret={path}" for path in secrets]
-            done = run(KEYMOAT, "verify", "--full", f"--pid={pid}", *flags, check=False)
-            assert done.returncode in (0, 3), done.stderr
-            found |= {path.name for path in secrets if str(path) in done.stdout}
-            assert found or done.returncode == 0, done.stdout
-        return found
+        pids = self.process.pid, *self.workers()
+        return set().union(*(readable_in(pid, secrets) for pid in pids))
 
 
 @contextmanager
@@ -62,9 +66,9 @@ def serving(name, prefix, folder, variables=()):
         command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
     )
     try:
-        server = Server(process, folder, port)
+        server = Server(name, process, folder, port)
         wait_until(lambda: (folder / "server.pid").exists() or process.poll() is not None)
-        wait_until(lambda: len(server.workers()) >= 2)
+        wait_until(lambda: len(server.workers()) >= server.size)
         yield server
     finally:
         with suppress(ProcessLookupError):
@@ -109,17 +113,18 @@ def _key_block(master, client_random, server_random):
 def secrets_of(key_log, server_randoms, folder):
     """Files with what the client has logged, and with the traffic keys that follow from it."""
     secrets = {}
-    for line in key_log.read_text().splitlines()[1:]:
-        label, client_random, secret = line.split()
-        name, secret = f"{label}.{client_random[:8]}", bytes.fromhex(secret)
+    for label, client_random, digits in re.findall(r"(?m)^(\w+) (\w+) (\w+)$", key_log.read_text()):
+        name, secret = f"{label}.{client_random[:8]}", bytes.fromhex(digits)
         secrets[name] = secret
         if label == "CLIENT_RANDOM":
             for number, random in enumerate(server_randoms):
                 block = _key_block(secret, bytes.fromhex(client_random), random)
                 secrets[f"{name}.keys{number}"] = block
         elif "TRAFFIC" in label:
-            secrets[f"{name}.key"] = _expand(secret, b"key", 32 if len(secret) == 48 else 16)
-            secrets[f"{name}.finished"] = _expand(secret, b"finished", len(secret))
+            sizes = dict.fromkeys(["key", "quic key", "quic hp"], 32 if len(secret) == 48 else 16)
+            sizes |= dict.fromkeys(["finished", "quic ku"], len(secret))
+            for use, size in sizes.items():
+                secrets[f"{name}.{use.replace(' ', '_')}"] = _expand(secret, use.encode(), size)
     for name, secret in secrets.items():
         (folder / f"{name}.hex").write_text(secret.hex())
     return [folder / f"{name}.hex" for name in secrets]
@@ -135,3 +140,36 @@ def note_server_randoms(context):
 
     context._msg_callback = on_message
     return randoms
+
+
+def _readable_around_connections(server, versions):
+    key = server.folder / "key.pem"
+    found = {"idle": server.readable([key])}
+    for version in versions:
+        log = server.folder / f"{version.name}.log"
+        context = client(version, log)
+        randoms = note_server_randoms(context)
+        with (
+            fetch_page(context, server.port) as first,
+            fetch_page(context, server.port, first.session) as resumed,
+        ):
+            assert resumed.session_reused
+            assert first.cipher()[0].endswith(("-AES128-GCM-SHA256", "TLS_AES_256_GCM_SHA384"))
+            secrets = [key, *secrets_of(log, randoms, server.folder)]
+            found[f"{version.name} open"] = server.readable(secrets)
+        found[f"{version.name} closed"] = server.readable(secrets)
+    return found
+
+
+def readable_at_each_moment(name, prefix, folder, versions, load):
+    """Before, during and after a connection; and again after `load` more, with a reload halfway."""
+    with serving(name, prefix, folder) as server:
+        found = _readable_around_connections(server, versions)
+        contexts, workers = [client(version) for version in versions], server.workers()
+        for number in range(load):
+            fetch_page(contexts[number % len(contexts)], server.port).close()
+            if number == load // 2:
+                assert workers <= server.workers()
+                server.reload()
+        later = _readable_around_connections(server, versions) if load else {}
+    return found | {f"{moment}, later": secrets for moment, secrets in later.items()}
