@@ -160,6 +160,18 @@ Value *reaches(CallBase &Call, ArrayRef<Value *> Callees) {
   return Builder.CreateOr(Matches);
 }
 
+/// A secret that closed code uses leaves its gate where it is made. So the closed `Call` uses a
+/// copy that is made just before it, and the secret stays protected on all other paths.
+void releaseArgumentsLate(CallBase &Call, Marks &M) {
+  for (Use &Argument : Call.args())
+    if (auto *Secret = dyn_cast<Instruction>(Argument); Secret && M.Secret.contains(Secret)) {
+      auto *Copy = new FreezeInst(Secret, "", Call.getIterator());
+      M.Open.insert(Copy);
+      M.Gates[Copy] = {M.Labels.lookup(Secret)};
+      Argument = Copy;
+    }
+}
+
 Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   const auto Others = S.Targets.find(0);
   const Target Fallback = Others == S.Targets.end() ? Target{} : Others->second;
@@ -200,6 +212,8 @@ Error expand(CallBase &Call, const Step &S, const Numbering &Ids, Marks &M) {
   }
 
   setSide(Call, FallbackSide, M);
+  if (FallbackSide == "closed")
+    releaseArgumentsLate(Call, M);
   for (const auto &[Buffer, Length] : Fallback.Loans)
     if (Call.getArgOperand(Length)->getType()->isIntegerTy())
       lend(Call, Buffer, Length);
