@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { REQUEST_SIZE = 4096 };
+enum { REQUEST_SIZE = 4096, ROOM_FOR_RECORDS = 100000 };
 
 static void serve(SSL *tls, int client, unsigned char *request) {
   size_t size = 0, length = 0;
@@ -25,15 +25,17 @@ static void serve(SSL *tls, int client, unsigned char *request) {
 
 int main(int count, char **arguments) {
   // As in a real server, some buffers lie below the key on the heap.
-  static unsigned char *request;
+  static unsigned char *request, *volatile room;
+  room = malloc(ROOM_FOR_RECORDS);
   SSL *tls = SSL_new(SSL_CTX_new(TLS_server_method()));
   request = malloc(REQUEST_SIZE);
-  if (count != 3 || !tls || !request || !SSL_alloc_buffers(tls) ||
+  if (count != 3 || !tls || !request ||
       !SSL_use_certificate_file(tls, arguments[2], SSL_FILETYPE_PEM) ||
       !SSL_use_PrivateKey_file(tls, arguments[1], SSL_FILETYPE_PEM)) {
     ERR_print_errors_fp(stderr);
     return 1;
   }
+  free(room);
 
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
