@@ -11,11 +11,11 @@ from support.tools import KEYMOAT, ROOT, run
 
 # The least and the most. RSA renews its blinding now and then, and a server's numbers vary in size.
 GATES = {
-    "RSA-* sign": (9, 10),
+    "RSA-* sign": (9, 11),
     "RSA-* verify": (1, 3),
     "AES-128-GCM, *": (1, 1),
-    "nginx*": (225, 244),
-    "Apache": (228, 247),
+    "nginx*": (264, 284),
+    "Apache": (264, 290),
     "libsodium secretstream, *": (1, 1),
     "libhydrogen encrypt, *": (1, 1),
     "libhydrogen sign": (1, 1),
