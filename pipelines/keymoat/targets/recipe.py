@@ -83,8 +83,8 @@ def read_recipe(target: str) -> Recipe:
     mirrors = [Mirror(kind, name) for kind in kinds for name in source.texts(kind)]
     if not mirrors:
         raise source.error("[source] needs at least one of 'url', 'debian' and 'crate'")
-    if not source.texts("sha256"):
-        raise source.error("[source] needs 'sha256'")
+    has_several = isinstance(source.entries.get("sha256"), list)
+    checksums = source.texts("sha256") if has_several else [source.text("sha256")]
     for key in "commands", "links", "install":
         if not build.texts(key):
             raise build.error(f"[build] needs '{key}'")
@@ -101,7 +101,7 @@ def read_recipe(target: str) -> Recipe:
     return Recipe(
         name=path.stem,
         path=path,
-        source=Source(mirrors, source.texts("sha256")),
+        source=Source(mirrors, checksums),
         packages=build.texts("packages"),
         uses=build.texts("uses"),
         build=build.texts("commands"),
