@@ -81,7 +81,7 @@ def test_the_interface_is_the_plain_one(openssl, library):
 
 @pytest.mark.parametrize("flavour", ["plain", "hardened"])
 def test_it_has_the_assembly_for_recent_cpus(openssl, flavour):
-    """Its generators leave that openssl, and say nothing, if they do not know the compiler."""
+    """Its generators leave that out, and say nothing, if they do not know the compiler."""
     symbols = set(run("nm", "-j", openssl / flavour / "lib/libcrypto.so.3").stdout.split())
     assert symbols >= {
         "bn_sqrx8x_internal",
