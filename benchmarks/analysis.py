@@ -61,7 +61,7 @@ def recipe_job(name: str) -> Job:
     target = Target(read_recipe(name), OUT / name, None)
     with locked(target.work):
         target.analyze(Request())
-    units = [link.unit(bitcode) for link, bitcode in target.links()]
+    units = target.units()
     return partial(analyze_units, units, target.request(Request()))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from keymoat.formats.relations import read_derived
+from keymoat.formats.results import NEEDED, NOTES, Results
 from keymoat.support import layout
 from keymoat.support.errors import run_tool
 from keymoat.support.files import digest, remove, scratch
@@ -54,7 +55,9 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
 
     copy = shutil.copytree(target.directory / "hardened", draft / "prefix", symlinks=True)
     _replace_in(copy, runtime)
-    for link, _, bitcode in links:
+    for (link, _, bitcode), gated in zip(links, Results(target.directory).bitcode, strict=True):
+        for suffix in NOTES, NEEDED:
+            shutil.copy(gated.with_suffix(suffix), bitcode.with_suffix(suffix))
         more = ["-o", str(draft / link.output.name)]
         more += [] if link.is_library else [str(shim), *aliases]
         replace(link, command=link.command + more).finish(bitcode, hardened=True)

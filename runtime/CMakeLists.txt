@@ -2,7 +2,7 @@ set(jemalloc "${CMAKE_BINARY_DIR}/../jemalloc")
 set(objcopy "${LLVM_TOOLS_BINARY_DIR}/llvm-objcopy")
 
 add_library(runtime OBJECT
-  base/kernel.c base/layers.c base/messages.c base/replacements.c base/settings.c
+  base/kernel.c base/layers.c base/messages.c base/replacements.c base/settings.c base/summaries.c
   backend/choice.c backend/counts.c backend/holds.c backend/interruptions.S backend/keys.c
   backend/one_thread.c backend/spans.c
   pages/globals.c pages/labels.c pages/locks.c pages/page_map.c pages/pages.c pages/places.c

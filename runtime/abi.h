@@ -17,7 +17,7 @@
 typedef uint64_t keymoat_label;
 
 // The process's label for a `set` of a unit's domains, which has a bit for each of `names`. A space
-// follows each name.
+// follows each name. Units that have the same name for a domain share it.
 keymoat_label __keymoat_add_label(const char *names, uint32_t set);
 
 // Code on the other side of a gate. Its arguments and results are in `block`, in ordinary memory.
@@ -57,8 +57,13 @@ int __keymoat_can_leave(void);
 // holds, the function runs again through the second, inside which the reverse gate does nothing.
 int __keymoat_needs_key(const void *argument);
 uint32_t __keymoat_stay_open(keymoat_body *body, void *block, keymoat_label label);
+// Around a call that gives a hardened library such a pointer, with the same effect. Outside a gate
+// they do nothing.
+void __keymoat_begin_lending(const void *unused);
+void __keymoat_end_lending(const void *unused);
 
-// The unit that has `inside` in it opens the key for itself. Any other code is outside.
+// The unit that has `inside` in it opens the key for itself. Any other code is outside. Its
+// libraries must have the summaries that it was hardened for.
 void __keymoat_note_unit(const char *inside);
 KEYMOAT_QUESTION int __keymoat_is_outside(const void *code);
 

@@ -90,6 +90,12 @@ private:
   void take(const PlanHook &R) {
     (R.when == "before" ? target(R).Before : target(R).After).emplace(R.hook, R.operand);
   }
+  void take(const PlanLending &R) {
+    HookOperand Nothing;
+    Nothing.Kind = HookOperand::NullPointer;
+    target(R).Before.emplace("__keymoat_begin_lending", Nothing);
+    target(R).After.emplace("__keymoat_end_lending", Nothing);
+  }
   void take(const PlanLoan &R) { otherTargets(R).Loans.emplace(R.buffer, R.length); }
   void take(const PlanOutsideGuard &R) { otherTargets(R).OutsideGuard.add(R.condition); }
 
@@ -105,10 +111,8 @@ private:
   void take(const PlanEntryGuard &R) {
     Result.EntryGuards[R.function].Positions.insert(R.position);
   }
-  void take(const PlanDomain &R) {
-    Result.Domains[R.bit] = R.domain;
-    Everything |= R.bit;
-  }
+  void take(const PlanDomain &R) { Everything |= R.bit; }
+  void take(const PlanDomainName &R) { Result.Domains[R.bit] = R.name; }
   void take(const PlanScope &R) {
     auto &[Opened, Suspended, Ended] = Result.ScopeChanges[R.function];
     uint64_t &Closed = R.change == "suspends" ? Suspended : Ended;

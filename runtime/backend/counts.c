@@ -35,7 +35,7 @@ __attribute__((destructor)) static void report_gates(void) {
   for (unsigned i = 0; i < MOST_DOMAINS && keymoat_labels.domain_names[i]; i++) {
     const char *name = keymoat_labels.domain_names[i];
     if (snprintf(line, sizeof line, "%zu of them opened %.*s",
-                 atomic_exchange(&counts->by_domain[i], 0), (int)strcspn(name, " "), name) > 0)
+                 atomic_exchange(&counts->by_domain[i], 0), (int)strcspn(name, "@ "), name) > 0)
       keymoat_say(line, NULL);
   }
 }

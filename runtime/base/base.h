@@ -111,6 +111,11 @@ uint64_t keymoat_set_mask(uint64_t mask);
 void keymoat_make_writable(void *table);
 void keymoat_make_read_only(void *table);
 
+// summaries.c
+
+// Ends the process unless the libraries are those that the unit around `inside` was hardened for.
+void keymoat_check_summaries(const char *inside);
+
 // messages.c: safe in a signal handler.
 
 // Prints "keymoat: " and the strings, up to a null one, as one line.

@@ -116,7 +116,7 @@ function __keymoat_leave_call_0
   leave_with 6, eax
   test_stack r11
   jnc 1f
-  cmpb $0, STACKS_STAYS_OPEN(%r11)
+  cmpl $0, STACKS_STAYS_OPEN(%r11)
   je keymoat_leave_with_registers
 1:
   go_on

@@ -20,7 +20,7 @@ struct stacks {
   keymoat_label label;
   label_set opens;
   uint32_t other_bits; // Those of PKRU that do not close what it opens.
-  bool stays_open;     // The reverse gate does nothing.
+  uint32_t stays_open; // For so many calls under way, the reverse gate does nothing.
   bool was_entered_slowly;
   bool has_signal_area;
   char *locals_start; // Their upper end.

@@ -27,6 +27,7 @@ void __keymoat_note_unit(const char *inside) {
   if (unit_count == MOST_UNITS || _dl_find_object((void *)inside, &units[unit_count]))
     keymoat_die("cannot keep track of another hardened library");
   unit_count++;
+  keymoat_check_summaries(inside);
 }
 
 HOT KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) {
@@ -44,12 +45,12 @@ void keymoat_run_closed(keymoat_body *body, void *block, size_t size) {
   struct keymoat_stacks saved;
   __keymoat_save_stacks(&saved);
   void *copy = memcpy(__keymoat_ordinary_local(size, STACK_ALIGNMENT), block, size);
-  const bool stayed_open = saved.owner->stays_open;
-  saved.owner->stays_open = false;
+  const uint32_t stayed_open = saved.owner->stays_open;
+  saved.owner->stays_open = 0;
   __keymoat_leave(body, copy);
-  saved.owner->stays_open = stayed_open;
   memcpy(block, copy, size);
   __keymoat_restore_stacks(&saved);
+  saved.owner->stays_open = stayed_open;
 }
 
 struct open_call {
@@ -57,13 +58,21 @@ struct open_call {
   void *block;
 };
 
+void __keymoat_begin_lending(const void *unused) {
+  (void)unused;
+  keymoat_thread.stacks->stays_open += keymoat_in_gate();
+}
+
+void __keymoat_end_lending(const void *unused) {
+  (void)unused;
+  keymoat_thread.stacks->stays_open -= keymoat_thread.stacks->stays_open > 0;
+}
+
 static uint32_t call_staying_open(void *block) {
   const struct open_call *call = block;
-  struct stacks *stacks = keymoat_thread.stacks;
-  const bool stayed_open = stacks->stays_open;
-  stacks->stays_open = true;
+  __keymoat_begin_lending(NULL);
   const uint32_t exit = call->body(call->block);
-  stacks->stays_open = stayed_open;
+  __keymoat_end_lending(NULL);
   return exit;
 }
 

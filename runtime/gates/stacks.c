@@ -128,7 +128,7 @@ static struct stacks *change_stacks(struct stacks *old, struct stacks *new) {
     new->tops = (struct keymoat_stacks){stack_start(new), old->tops.ordinary_top,
                                         new->locals_start - depth, new};
     new->first_gate = old->first_gate;
-    new->stays_open = false;
+    new->stays_open = 0;
   }
   keymoat_make_current(new);
   return new;
@@ -208,6 +208,9 @@ HOT void __keymoat_save_stacks(struct keymoat_stacks *saved) {
 HOT void __keymoat_restore_stacks(const struct keymoat_stacks *saved) {
   saved->owner->tops = *saved;
   keymoat_make_current(saved->owner);
+  // A jump may have left a call that the key was lent to.
+  if (saved->owner->stays_open && !keymoat_in_gate())
+    saved->owner->stays_open = 0;
 }
 
 // A `setjmp` in hardened code restores the tops by itself. For one in outside code, all that is
@@ -221,6 +224,7 @@ void keymoat_abandon_frames(const char *from, const char *to) {
   if (stacks->tops.ordinary_top && lies_in(stacks->first_gate, from, length)) {
     stacks->tops.protected_top = stack_start(stacks);
     stacks->tops.ordinary_top = NULL;
+    stacks->stays_open = 0;
   }
   if (lies_in(base->first_local, from, length))
     stacks->tops.locals_top = stacks->locals_start;

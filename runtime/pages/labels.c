@@ -61,34 +61,41 @@ static keymoat_label named_label(uint64_t domains) {
   return handle_of(add(domains, keymoat_new_key()));
 }
 
-// Returns the number of the first. Libraries that were analysed together bring the same names.
-static unsigned add_domains(const char *names) {
+// The process's bit for the domain that `name` starts with.
+static uint64_t domain_called(const char *name) {
   const char **known = keymoat_labels.domain_names;
-  unsigned first = 0;
-  while (first < MOST_DOMAINS && known[first]) {
-    const bool starts_list = !first || !strchr(known[first - 1], ' ')[1];
-    if (starts_list && strcmp(known[first], names) == 0)
-      return first;
-    first++;
-  }
-  keymoat_make_writable(&keymoat_labels);
-  unsigned next = first;
-  for (; *names && next < MOST_DOMAINS; names = strchr(names, ' ') + 1)
-    known[next++] = names;
-  keymoat_make_read_only(&keymoat_labels);
-  if (*names) {
+  const size_t length = strcspn(name, " ") + 1;
+  unsigned number = 0;
+  while (number < MOST_DOMAINS && known[number] && strncmp(known[number], name, length) != 0)
+    number++;
+  if (number == MOST_DOMAINS) {
     errno = E2BIG;
     keymoat_die("the process has more than 64 domains");
   }
-  named_label(UINT64_MAX >> (MOST_DOMAINS - next)); // So that every union has a superset.
-  return first;
+  if (!known[number]) {
+    keymoat_make_writable(&keymoat_labels);
+    known[number] = name;
+    keymoat_make_read_only(&keymoat_labels);
+  }
+  return (uint64_t)1 << number;
+}
+
+static uint64_t known_domains(void) {
+  unsigned count = 0;
+  while (count < MOST_DOMAINS && keymoat_labels.domain_names[count])
+    count++;
+  return UINT64_MAX >> (MOST_DOMAINS - count);
 }
 
 keymoat_label __keymoat_add_label(const char *names, uint32_t set) {
   __keymoat_start();
   const int saved_errno = errno;
   keymoat_lock_pages();
-  const keymoat_label label = named_label((uint64_t)set << add_domains(names));
+  uint64_t domains = 0;
+  for (; *names; names = strchr(names, ' ') + 1, set >>= 1)
+    domains |= domain_called(names) * (set & 1);
+  named_label(known_domains()); // So that every union has a superset.
+  const keymoat_label label = named_label(domains);
   keymoat_unlock_pages();
   errno = saved_errno;
   return label;

@@ -14,6 +14,8 @@ from ..formats.results import (
     FOLDERS,
     FORMAT,
     MESSAGES,
+    NEEDED,
+    NOTES,
     REPORT,
     SUMMARY,
     Results,
@@ -25,6 +27,7 @@ from ..support import layout
 from ..support.errors import KeymoatError, fail, run_tool
 from ..support.files import locked, remove, scratch
 from ..support.terminal import say
+from . import libraries
 from .engine import Analyser
 from .messages import drafted_models, messages
 from .request import Request
@@ -38,6 +41,19 @@ class Unit:
     is_library: bool
     bitcode: Path
     has_linker_script: bool
+    soname: str
+    shared_libraries: Sequence[Path]
+
+
+def _write_notes(unit: Unit, uses: Sequence[libraries.Use], derived: Path, stem: Path) -> None:
+    """What the unit's link adds to it: its own summary, and what it expects of others'."""
+    notes = [use.summary.expectations(use.functions) for use in uses]
+    if unit.is_library:
+        notes.append(libraries.summary_of(unit.name, unit.soname, derived).as_notes())
+    stem.with_suffix(NOTES).write_bytes(b"".join(notes))
+    # A library that the linker finds no use for would not be there to be checked.
+    needed = "".join(f"{use.functions[0]}\n" for use in uses)
+    stem.with_suffix(NEEDED).write_text(needed, encoding="utf-8")
 
 
 def _derive(
@@ -61,6 +77,8 @@ def _derive(
         inputs = (part for u in units for part in (u.name, kinds[u.is_library], str(u.bitcode)))
         run_tool([layout.EXTRACT, facts, *inputs])
         request.write_facts(facts, has_linker_script=any(u.has_linker_script for u in units))
+        uses = [libraries.uses_of(unit.name, unit.shared_libraries, facts) for unit in units]
+        libraries.write_uses([use for each in uses for use in each], units[0].name, facts)
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):
         analyser.run(facts, derived, request.budget)
@@ -80,6 +98,8 @@ def _derive(
             warnings += sorted(
                 set(run_tool([layout.INSTRUMENT, *exact, derived, *pairs]).splitlines())
             )
+            for at, unit in enumerate(units):
+                _write_notes(unit, uses[at], derived, bitcode / str(at))
 
     write_audit(derived, relations)
     write_listings(facts, derived, listings)

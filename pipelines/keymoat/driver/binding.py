@@ -44,6 +44,10 @@ class Bindings:
         attached = (re.fullmatch(r"-T(?!(text|data|bss)\b).+", word) for word in self._words)
         return bool(self._values("T") or self._values("script") or any(attached))
 
+    @property
+    def soname(self) -> str | None:
+        return next(reversed(self._values("h") + self._values("soname")), None)
+
     def apply(self, bitcode: Path) -> None:
         """Makes each reference in the link's merged bitcode say where it will lead."""
         rules = (layout.RULES / "libc" / "allocation.dl").read_text(encoding="utf-8")

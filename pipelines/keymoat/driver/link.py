@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,15 +11,17 @@ from ..analysis import stages
 from ..analysis.request import request_from_flags
 from ..checks.scan import link_warnings
 from ..formats.results import made_by_keymoat
+from ..formats.summaries import stamp
 from ..review import exposure
 from ..support import layout
 from ..support.errors import KeymoatError, fail, run_tool
 from ..support.files import digest, remove, scratch
 from ..support.terminal import say
-from . import jobs
+from . import jobs, notes
 from .binding import Bindings
 
 _BITCODE_MAGIC = b"BC\xc0\xde"
+_INPUTS = ".inputs"
 _TAG_SYMBOL = b"__keymoat_tag"
 
 
@@ -46,7 +47,12 @@ class Link:
         return Bindings(self.command, self.directory)
 
     def unit(self, bitcode: Path) -> stages.Unit:
-        return stages.Unit(self.output.name, self.is_library, bitcode, self._bindings.has_script)
+        """`bitcode` is where `save_bitcode` has written it."""
+        name, bindings = self.output.name, self._bindings
+        libraries = list(notes.shared_libraries(bitcode.with_suffix(_INPUTS), self.directory))
+        return stages.Unit(
+            name, self.is_library, bitcode, bindings.has_script, bindings.soname or name, libraries
+        )
 
     def _runtime(self, program_part: Path) -> list[str]:
         # Lazy binding would save vector registers on whichever stack is in use.
@@ -74,7 +80,8 @@ class Link:
         runtime = [] if self.is_static else self._runtime(layout.RUNTIME_OBJECT)
         stop_early = ["--lto-emit-llvm", "--lto-newpm-passes=verify", "-o", str(path)]
         # What the user has asked the linker to print, the second run prints.
-        self._run([*runtime, *stop_early], stdout=subprocess.DEVNULL)
+        with path.with_suffix(_INPUTS).open("wb") as inputs:
+            self._run([*runtime, *stop_early, "--trace"], stdout=inputs.fileno())
         has_bitcode = path.exists() and path.read_bytes().startswith(_BITCODE_MAGIC)
         if has_bitcode:
             self._bindings.apply(path)
@@ -86,12 +93,15 @@ class Link:
             raise fail("a hardened program cannot be linked with -static", self.output.name)
         with scratch() as temporary:
             more = [f"--load-pass-plugin={layout.SUBSTITUTE_PLUGIN}", "--lto-newpm-passes=keymoat"]
-            if hardened:
+            if hardened and bitcode:
                 self._bindings.refuse_what_cannot_be_hardened(self.output.name)
                 more += self._runtime(self._bindings.runtime_object(temporary))
+                more += notes.as_objects(bitcode, temporary)
             if warnings := self._run([*more, "--lto-O2"], KEYMOAT_BITCODE=str(bitcode)):
                 say(warnings)
         if hardened and self.output.is_file():
+            if self.is_library:
+                stamp(self.output)
             for warning in link_warnings(self.output):
                 say(warning)
 

@@ -20,6 +20,9 @@ REPORT = "report.html"
 MESSAGES = "messages.json"
 # In relations/.
 DRAFTED_MODELS = "models.dl"
+# In bitcode/, beside each unit's: its ELF notes, and a function of each library that those name.
+NOTES = ".notes"
+NEEDED = ".needed"
 # The first shows that keymoat made the folder.
 FOLDERS = ("facts", "derived", "relations", "listings", "bitcode")
 
@@ -39,7 +42,7 @@ class Results:
     @property
     def bitcode(self) -> list[Path]:
         """The rewritten units, in order."""
-        return sorted((self.directory / "bitcode").iterdir(), key=lambda path: int(path.stem))
+        return sorted((self.directory / "bitcode").glob("*.bc"), key=lambda path: int(path.stem))
 
     @cached_property
     def summary(self) -> dict[str, Any]:

@@ -45,6 +45,8 @@ class Recipe:
     verify: list[str]
     analysis: str
     rules: list[Path]
+    # Those of `uses`, which are for a link that takes such a library's archive.
+    implied_rules: dict[str, list[Path]]
     tags: list[Tag]
     limits: list[Limit]
 
@@ -92,8 +94,9 @@ def read_recipe(target: str) -> Recipe:
     if analysis not in CHOICES:
         raise document.error(f"'analysis' is one of {', '.join(map(repr, CHOICES))}", "analysis")
     known = libraries()
-    implied = [name for name in (path.stem, *build.texts("uses")) if name in known]
-    named = document.texts("libraries") if "libraries" in document.entries else implied
+    is_stated = "libraries" in document.entries
+    named = document.texts("libraries") if is_stated else [*{path.stem} & known.keys()]
+    implied = [] if is_stated else [name for name in build.texts("uses") if name in known]
     for name in set(named) - known.keys():
         cause = f"there are no rules for a library {name!r}, only for {', '.join(known)}"
         raise document.error(cause, "libraries")
@@ -112,6 +115,7 @@ def read_recipe(target: str) -> Recipe:
         verify=build.texts("verify"),
         analysis=analysis,
         rules=[*(each for name in named for each in known[name]), *own_rules],
+        implied_rules={name: known[name] for name in implied},
         tags=tags_in(document),
         limits=limits_in(document),
     )

@@ -62,6 +62,9 @@ class Target:
             Target(used, directory.parent / used.name, None) for used in _used_recipes(recipe)
         ]
 
+    def _prefix(self, flavour: str) -> Path:
+        return self.directory.absolute() / flavour
+
     def _environment(self, **variables: str) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
         environment |= {
@@ -74,7 +77,7 @@ class Target:
         }
         for used in self._used:
             name = re.sub(r"\W", "_", used.recipe.name.upper(), flags=re.ASCII)
-            environment[f"{name}_PREFIX"] = str(used.directory.absolute() / "plain")
+            environment[f"{name}_PREFIX"] = str(used._prefix("plain"))
         return environment | variables
 
     def _shell(self, commands: list[str], **variables: str) -> None:
@@ -138,7 +141,7 @@ class Target:
         self._steps.run("build", key, [self._tree, self.directory / "plain"], build)
         return key
 
-    def links(self) -> list[tuple[link.Link, Path]]:
+    def _recorded_links(self) -> list[tuple[link.Link, Path]]:
         """The recipe's links, as its build made them, each with its bitcode."""
         found = {
             name: link.recorded(self._records, self._tree / name) for name in self.recipe.links
@@ -148,23 +151,66 @@ class Target:
                 raise fail(f"the build did not link '{name}' with $CC", self.recipe.path)
         return [entry for entry in found.values() if entry]
 
+    def _shared(self) -> list["Target"]:
+        """The used recipes whose shared libraries the links take."""
+        units = (each.unit(bitcode) for each, bitcode in self._recorded_links())
+        taken = [path for unit in units for path in unit.shared_libraries]
+        return [
+            used
+            for used in self._used
+            if any(path.is_relative_to(used._prefix("plain").resolve()) for path in taken)
+        ]
+
+    def _on_hardened(self, text: str, shared: list["Target"]) -> str:
+        for used in shared:
+            plain, hardened = used._prefix("plain"), used._prefix("hardened")
+            text = text.replace(str(plain), str(hardened))
+            text = text.replace(str(plain.resolve()), str(hardened.resolve()))
+        return text
+
+    def links(self) -> list[tuple[link.Link, Path]]:
+        """The same, but with the hardened build of each used shared library."""
+        shared = self._shared()
+        return [
+            (replace(each, command=[self._on_hardened(word, shared) for word in each.command]), at)
+            for each, at in self._recorded_links()
+        ]
+
+    def units(self) -> list[stages.Unit]:
+        """A library that is one of them is analysed, and needs no summary."""
+        links, shared = self.links(), self._shared()
+        own = {each.output.resolve() for each, _ in links}
+        units = []
+        for each, bitcode in links:
+            unit = each.unit(bitcode)
+            others = (str(path) for path in unit.shared_libraries if path not in own)
+            libraries = [Path(self._on_hardened(path, shared)) for path in others]
+            units.append(replace(unit, shared_libraries=libraries))
+        return units
+
     def request(self, extra: Request) -> Request:
         """What the recipe asks of the analysis, and `extra` too."""
-        tags, rules = self.recipe.tags + extra.tags, self.recipe.rules + extra.rules
+        shared = {used.recipe.name for used in self._shared()} if self._used else set()
+        implied = self.recipe.implied_rules
+        rules = [path for name in implied if name not in shared for path in implied[name]]
+        tags, rules = self.recipe.tags + extra.tags, rules + self.recipe.rules + extra.rules
         limits = self.recipe.limits + extra.limits
         return replace(extra, tags=tags, limits=limits, rules=rules, analysis=self.recipe.analysis)
 
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""
+        keys = [self._build()]
+        for used in self._shared():
+            with locked(used.work):
+                keys.append(used._link(Request(engine=extra.engine, budget=extra.budget)))
         request = self.request(extra)
         rules = [*stock_files(request.analysis), *request.rules]
         inputs = digest(*rules, layout.EXTRACT, layout.INSTRUMENT)
-        key = digest(self._build(), inputs, repr(request), *self.recipe.links)
+        key = digest(*keys, inputs, repr(request), *self.recipe.links)
 
         def analyze() -> None:
             self._remove_links()
-            units = [each.unit(bitcode) for each, bitcode in self.links()]
-            stages.analyze(units, request, self.directory, lambda stage: say(f"  {stage}"))
+            stages.analyze(self.units(), request, self.directory, lambda stage: say(f"  {stage}"))
 
         outputs = [SUMMARY, "facts", "relations", "bitcode"]
         self._steps.run("analyze", key, [self.directory / name for name in outputs], analyze)
@@ -190,7 +236,7 @@ class Target:
 
     def _verify(self) -> None:
         """The same check must fail on the plain build, or passing it would show nothing."""
-        plain, hardened = (str(self.directory.absolute() / name) for name in ("plain", "hardened"))
+        plain, hardened = (str(self._prefix(name)) for name in ("plain", "hardened"))
         for arguments in self.recipe.verify:
             command = f"keymoat verify {arguments.strip()}"
             if (
@@ -202,13 +248,16 @@ class Target:
             self._shell([command], PREFIX=hardened)
         say("  the plain build leaks, and the hardened one does not")
 
+    def _link(self, extra: Request) -> str:
+        key, flavour = digest(self.analyze(extra), layout.RUNTIME_OBJECT), extra.flavour
+        self._steps.run("link", key, [self._prefix(flavour)], lambda: self._relink(flavour))
+        return key
+
     def harden(self, extra: Request) -> None:
-        prefixes = {name: self.directory.absolute() / name for name in (extra.flavour, "plain")}
-        key = digest(self.analyze(extra), layout.RUNTIME_OBJECT)
-        self._steps.run("link", key, [prefixes[extra.flavour]], lambda: self._relink(extra.flavour))
+        key = self._link(extra)
         if extra.audit:
             return
-        variables = {name.upper(): str(path) for name, path in prefixes.items()}
+        variables = {name.upper(): str(self._prefix(name)) for name in ("hardened", "plain")}
         check, verify = self.recipe.check, self.recipe.verify
         self._steps.run("check", digest(key, *check), [], lambda: self._shell(check, **variables))
         if verify:
