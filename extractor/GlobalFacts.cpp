@@ -3,9 +3,11 @@
 #include "Facts.h"
 #include "Modules.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Intrinsics.h"
 #include "llvm/IR/Operator.h"
+#include "llvm/Support/Regex.h"
 
 using namespace llvm;
 
@@ -189,6 +191,14 @@ void describeGlobals(const Module &M, Id Unit, Facts &Out) {
     if (!G.hasLocalLinkage() && !G.isDeclarationForLinker())
       if (const GlobalValue *Target = isa<GlobalAlias>(G) ? G.getAliaseeObject() : &G)
         Out.add(schema::Exported{Out.Ids[*Target], G.getName()});
+  // The default version of a symbol is what a caller gets by the plain name.
+  static const Regex DefaultVersion(R"(\.symver +([^, ]+) *, *([^@ ]+)@@)");
+  for (const StringRef Line : split(M.getModuleInlineAsm(), '\n')) {
+    SmallVector<StringRef> Names;
+    const GlobalValue *G = DefaultVersion.match(Line, &Names) ? M.getNamedValue(Names[1]) : nullptr;
+    if (G && !G->isDeclarationForLinker() && G->getAliaseeObject())
+      Out.add(schema::Exported{Out.Ids[*G->getAliaseeObject()], Names[2]});
+  }
 }
 
 } // namespace keymoat

@@ -67,8 +67,8 @@ void __keymoat_end_lending(const void *unused);
 void __keymoat_note_unit(const char *inside);
 KEYMOAT_QUESTION int __keymoat_is_outside(const void *code);
 
-// For a callback into outside code: an ordinary copy of `buffer`, if that is protected.
-void *__keymoat_lend(void *buffer, size_t size);
+// An ordinary copy of `buffer`, if that is protected and `callback` was not hardened for it.
+void *__keymoat_lend(void *buffer, size_t size, const void *callback);
 void __keymoat_take_back(void *buffer, void *copy, size_t size);
 
 // For a result that outside code reads: a short-lived ordinary copy of up to 64 protected bytes.
@@ -166,6 +166,8 @@ void *__keymoat_domain_map(uint64_t domain, void *hint, size_t size, int permiss
 // The same for a library's own allocator.
 void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_t size);
 void *__keymoat_resize(void *block, size_t old_size, size_t size);
+// For a pool, which does not get the block back when it is destroyed.
+void *__keymoat_pool_malloc(void *pool, size_t size);
 void *__keymoat_memdup(const void *data, size_t size);
 // The blocks that must go back to the runtime: those of the protected heap, and records with
 // shadows.

@@ -34,3 +34,6 @@
 #define VECTORS_SSE 0
 #define VECTORS_AVX 1
 #define VECTORS_AVX512 2
+
+// The scope that a thread is in while a program lends the key to a library has this bit.
+#define LENT_SCOPE 63

@@ -137,7 +137,8 @@ void lend(CallBase &Call, unsigned BufferAt, unsigned LengthAt) {
   IRBuilder<> Builder(&Call);
   Value *Buffer = Call.getArgOperand(BufferAt);
   Value *Length = Builder.CreateZExtOrTrunc(Call.getArgOperand(LengthAt), Builder.getInt64Ty());
-  Value *Copy = callRuntime(Builder, "__keymoat_lend", Builder.getPtrTy(), {Buffer, Length});
+  Value *Copy = callRuntime(Builder, "__keymoat_lend", Builder.getPtrTy(),
+                            {Buffer, Length, Call.getCalledOperand()});
   Call.setArgOperand(BufferAt, Copy);
   Builder.SetInsertPoint(Call.getNextNode());
   callRuntime(Builder, "__keymoat_take_back", Builder.getVoidTy(), {Buffer, Copy, Length});

@@ -2,6 +2,8 @@
 
 #include "Plan.h"
 
+#include "runtime/layout.h"
+
 using namespace llvm;
 
 namespace keymoat {
@@ -155,6 +157,8 @@ private:
   }
 
   uint64_t scopeBit(StringRef Name) {
+    if (Name == "(lent)")
+      return uint64_t{1} << LENT_SCOPE;
     const size_t Number = Scopes.try_emplace(Name, Scopes.size()).first->second;
     if (Number >= MostScopes)
       Problem = "error: a program may have at most 64 allocation scopes";

@@ -114,7 +114,8 @@ void keymoat_make_read_only(void *table);
 // summaries.c
 
 // Ends the process unless the libraries are those that the unit around `inside` was hardened for.
-void keymoat_check_summaries(const char *inside);
+// Says whether it has any such.
+bool keymoat_check_summaries(const char *inside);
 
 // messages.c: safe in a signal handler.
 

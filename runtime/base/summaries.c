@@ -86,6 +86,12 @@ static bool refuse_if_unmet(const struct search *search, const char *expectation
   _exit(EXIT_FAILURE);
 }
 
-void keymoat_check_summaries(const char *inside) {
+static bool is_any(const struct search *search, const char *content, size_t size) {
+  (void)search, (void)content, (void)size;
+  return true;
+}
+
+bool keymoat_check_summaries(const char *inside) {
   dl_iterate_phdr(search_unit, &(struct search){EXPECTATION, inside, refuse_if_unmet, NULL});
+  return dl_iterate_phdr(search_unit, &(struct search){EXPECTATION, inside, is_any, NULL});
 }

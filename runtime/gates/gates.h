@@ -131,6 +131,9 @@ static inline bool keymoat_in_gate(void) {
 
 // Runs `body` with the key closed, on an ordinary copy of `block`, which it may change.
 void keymoat_run_closed(keymoat_body *body, void *block, size_t size);
+// Between these, the reverse gate does nothing. Outside a gate they have no effect.
+void keymoat_begin_staying_open(void);
+void keymoat_end_staying_open(void);
 // memcpy inside a gate.
 void keymoat_copy(void *to, const void *from, size_t size);
 

@@ -19,6 +19,8 @@ int __keymoat_can_leave(void) { return keymoat_in_gate() && !keymoat_thread.stac
 
 enum { MOST_UNITS = 64 };
 static struct dl_find_object units[MOST_UNITS];
+// Such a unit's callbacks open the key for what a library gives them.
+static bool follows_summaries[MOST_UNITS];
 static atomic_size_t unit_count;
 
 // Constructors call this, under the loader's lock.
@@ -26,16 +28,19 @@ void __keymoat_note_unit(const char *inside) {
   errno = unit_count == MOST_UNITS ? E2BIG : errno;
   if (unit_count == MOST_UNITS || _dl_find_object((void *)inside, &units[unit_count]))
     keymoat_die("cannot keep track of another hardened library");
+  follows_summaries[unit_count] = keymoat_check_summaries(inside);
   unit_count++;
-  keymoat_check_summaries(inside);
 }
 
-HOT KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) {
-  for (size_t i = unit_count; i-- > 0;)
-    if (units[i].dlfo_map_start <= code && code < units[i].dlfo_map_end)
-      return false;
-  return true;
+// Its number, or -1.
+static ptrdiff_t unit_with(const void *code) {
+  ptrdiff_t unit = (ptrdiff_t)unit_count;
+  while (unit-- > 0 && !(units[unit].dlfo_map_start <= code && code < units[unit].dlfo_map_end)) {
+  }
+  return unit;
 }
+
+HOT KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) { return unit_with(code) < 0; }
 
 void keymoat_run_closed(keymoat_body *body, void *block, size_t size) {
   if (!keymoat_in_gate()) {
@@ -58,21 +63,17 @@ struct open_call {
   void *block;
 };
 
-void __keymoat_begin_lending(const void *unused) {
-  (void)unused;
-  keymoat_thread.stacks->stays_open += keymoat_in_gate();
-}
+void keymoat_begin_staying_open(void) { keymoat_thread.stacks->stays_open += keymoat_in_gate(); }
 
-void __keymoat_end_lending(const void *unused) {
-  (void)unused;
+void keymoat_end_staying_open(void) {
   keymoat_thread.stacks->stays_open -= keymoat_thread.stacks->stays_open > 0;
 }
 
 static uint32_t call_staying_open(void *block) {
   const struct open_call *call = block;
-  __keymoat_begin_lending(NULL);
+  keymoat_begin_staying_open();
   const uint32_t exit = call->body(call->block);
-  __keymoat_end_lending(NULL);
+  keymoat_end_staying_open();
   return exit;
 }
 
@@ -97,8 +98,9 @@ void keymoat_copy(void *to, const void *from, size_t size) {
                   __keymoat_widen(keymoat_label_at(to), from));
 }
 
-void *__keymoat_lend(void *buffer, size_t size) {
-  if (!__keymoat_is_protected(buffer))
+void *__keymoat_lend(void *buffer, size_t size, const void *callback) {
+  const ptrdiff_t unit = unit_with(callback);
+  if (!__keymoat_is_protected(buffer) || (unit >= 0 && follows_summaries[unit]))
     return buffer;
   void *copy = malloc(size + 1);
   if (!copy)
@@ -133,7 +135,7 @@ void __keymoat_export(void **bytes, const size_t *size) {
   static atomic_size_t made;
   if (!bytes || !size || !__keymoat_is_protected(*bytes))
     return;
-  *bytes = __keymoat_lend(*bytes, *size);
+  *bytes = __keymoat_lend(*bytes, *size, NULL);
   void *oldest = atomic_exchange(&copies[made++ % COPIES], *bytes);
   if (oldest)
     explicit_bzero(oldest, malloc_usable_size(oldest));

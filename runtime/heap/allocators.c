@@ -165,6 +165,11 @@ void *__keymoat_resize(void *block, size_t old_size, size_t size) {
   return __keymoat_realloc(block, size);
 }
 
+void *__keymoat_pool_malloc(void *pool, size_t size) {
+  (void)pool;
+  return __keymoat_malloc(size);
+}
+
 void *__keymoat_memdup(const void *data, size_t size) {
   void *copy = data ? __keymoat_malloc(size) : NULL;
   if (copy)

@@ -10,4 +10,23 @@ HOT uint64_t __keymoat_change_scopes(uint64_t kept, uint64_t added) {
   return before;
 }
 
-HOT int __keymoat_in_scope(uint64_t scopes) { return (entered & scopes) != 0; }
+// The calls under way that the key is lent to. A jump may leave some, and then ends the gate too.
+static _Thread_local unsigned loans __attribute__((tls_model("initial-exec")));
+
+static bool is_lent(void) { return loans && keymoat_thread.stacks->stays_open; }
+
+void __keymoat_begin_lending(const void *unused) {
+  (void)unused;
+  loans = (is_lent() ? loans : 0) + 1;
+  keymoat_begin_staying_open();
+}
+
+void __keymoat_end_lending(const void *unused) {
+  (void)unused;
+  keymoat_end_staying_open();
+  loans -= loans > 0;
+}
+
+HOT int __keymoat_in_scope(uint64_t scopes) {
+  return (entered & scopes) || (scopes >> LENT_SCOPE && is_lent());
+}

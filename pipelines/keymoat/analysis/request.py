@@ -76,7 +76,12 @@ class Request:
     def write_facts(self, directory: Path, *, has_linker_script: bool) -> None:
         """Adds to the extractor's facts."""
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
-        tags = [(at, t.kind, t.domain, t.text, str(t.path), t.line) for at, t in numbered]
+        carriers = {at: tag.domain for at, tag in numbered if tag.kind == "carrier"}
+        write_facts(directory, "carrier_tag", carriers.items())
+        tags = [
+            (at, "public" if at in carriers else t.kind, t.domain, t.text, str(t.path), t.line)
+            for at, t in numbered
+        ]
         write_facts(directory, "side_tag", tags)
         write_facts(directory, "blanket_tag", [(at,) for at, tag in numbered if tag.is_blanket])
         known = _subjects(directory) if any(tag.is_pattern for tag in self.tags) else {}

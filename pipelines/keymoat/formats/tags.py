@@ -8,10 +8,11 @@ from .documents import Table, read_document
 from .limits import LIMITS, Limit, limits_in
 from .names import file_names, identifiers
 
-KINDS = {"cryptotag": "secret", "mxortag": "mxor", "publictag": "public"}
+KINDS = {"cryptotag": "secret", "mxortag": "mxor", "publictag": "public", "carrier": "carrier"}
 
 # Each kind of subject, and the key that says where to look for it.
 _SCOPES = {"variable": "function", "parameter": "function", "field": "struct"}
+_MORE_KEYS = {"secret": ["domain", "blanket"], "carrier": ["domain"]}
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ class Tag:
 
 
 def _entry_tags(entry: Table, kind: str) -> list[Tag]:
-    only_for_secrets = ["domain", "blanket"] if kind == "secret" else []
-    entry.allow_only(["file", "function", "struct", *_SCOPES, *only_for_secrets])
+    entry.allow_only(["file", "function", "struct", *_SCOPES, *_MORE_KEYS.get(kind, [])])
     roles = [role for role in _SCOPES if identifiers(entry, role)]
     if len(roles) != 1:
         raise entry.error("a tag needs exactly one of 'variable', 'parameter' and 'field'")
