@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+import services
+from services import service
 from subjects import Subject, command, count_gates, server, workload
 
 # A process is a little faster or slower for life, by where its pages lie; a server more so.
@@ -54,6 +56,12 @@ CASES = [
     Case("libhydrogen sign", *_HYDROGEN, workload, ("sign",)),
     Case("ccrypt, 64 MiB", *_CCRYPT, command, (64 << 20, *_ENCRYPT)),
     Case("SHA-512 crypt", "libxcrypt", "lib/libcrypt.so", workload),
+    Case("ssh-agent, a signature", "openssh", "bin/ssh-agent", service, (services.ssh_agent,)),
+    Case("nginx from source, a connection", "nginx", "sbin/nginx", service, (services.nginx,)),
+    Case("wolfSSL, a connection", "wolfssl", "lib/libwolfssl.so", service, (services.wolfssl,)),
+    Case("Mbed TLS, a connection", "mbedtls", "bin/ssl_server2", service, (services.mbedtls,)),
+    Case("lighttpd, a request", "lighttpd", "sbin/lighttpd", service, (services.lighttpd,)),
+    Case("memcached, a get", "memcached", "bin/memcached", service, (services.memcached,)),
     Case("Start-up: ccrypt, no input", *_CCRYPT, command, (0, *_ENCRYPT)),
     Case("Start-up: openssl version", *_CRYPTO, command, (0, "openssl", "version")),
 ]

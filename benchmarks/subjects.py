@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,9 +101,14 @@ def code_size(binary: Path) -> int:
     return sum(int(line.split()[2], 16) for line in sections.splitlines() if line.endswith("TEXT"))
 
 
-def _peak_kib(pid: object) -> int:
+def peak_kib_of(pid: object) -> int:
     status = Path(f"/proc/{pid}/status").read_text(encoding="utf-8")
     return int(status.partition("VmHWM:")[2].split()[0])
+
+
+def cpu_nanoseconds(processes: Iterable[object]) -> int:
+    threads = (path for pid in processes for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text(encoding="utf-8").split()[0]) for path in threads)
 
 
 @contextmanager
@@ -133,7 +138,7 @@ def workload(setting: Setting, *arguments: object) -> Iterator[Subject]:
             return float(process.stdout.readline())
 
         sample(0)
-        yield Subject(sample, lambda: _peak_kib(process.pid), sample)
+        yield Subject(sample, lambda: peak_kib_of(process.pid), sample)
 
 
 @contextmanager
@@ -176,24 +181,16 @@ def server(setting: Setting, name: str, untimed: int, timed: int) -> Iterator[Su
     variables = {"KEYMOAT_BACKEND": setting.backend, "OPENSSL_CONF": os.devnull}
     with tls.serving(name, setting.copy, setting.folder, variables) as running:
 
-        def used() -> int:
-            threads = (
-                path
-                for pid in running.workers()
-                for path in Path(f"/proc/{pid}/task").glob("*/schedstat")
-            )
-            return sum(int(path.read_text(encoding="utf-8").split()[0]) for path in threads)
-
         def sample(count: int) -> float:
             for _ in range(untimed):
                 tls.fetch_page(context, running.port).close()
-            before = used()
+            before = cpu_nanoseconds(running.workers())
             for _ in range(count):
                 tls.fetch_page(context, running.port).close()
-            return used() - before
+            return cpu_nanoseconds(running.workers()) - before
 
         def peak_kib() -> int:
-            return max(map(_peak_kib, running.workers()))
+            return max(map(peak_kib_of, running.workers()))
 
         # Each of Apache's threads pays for its first gate.
         yield Subject(sample, peak_kib, lambda _: sample(WARM_UP_CONNECTIONS), timed)

@@ -60,7 +60,12 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
             shutil.copy(gated.with_suffix(suffix), bitcode.with_suffix(suffix))
         more = ["-o", str(draft / link.output.name)]
         more += [] if link.is_library else [str(shim), *aliases]
-        replace(link, command=link.command + more).finish(bitcode, hardened=True)
+        command = link.command + more
+        for used in target.shared_uses():
+            build_ungated(used)
+            pair = str(used.prefix_of("hardened")), str(used.prefix_of("ungated"))
+            command = [word.replace(*pair) for word in command]
+        replace(link, command=command).finish(bitcode, hardened=True)
         _replace_in(copy, draft / link.output.name)
     remove(prefix)
     copy.rename(prefix)

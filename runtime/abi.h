@@ -168,6 +168,8 @@ void *__keymoat_recallocarray(void *block, size_t old_count, size_t count, size_
 void *__keymoat_resize(void *block, size_t old_size, size_t size);
 // For a pool, which does not get the block back when it is destroyed.
 void *__keymoat_pool_malloc(void *pool, size_t size);
+// For a function that would change a block's permissions. It gives 0.
+int __keymoat_keep_permissions(void *block);
 void *__keymoat_memdup(const void *data, size_t size);
 // The blocks that must go back to the runtime: those of the protected heap, and records with
 // shadows.

@@ -170,6 +170,11 @@ void *__keymoat_pool_malloc(void *pool, size_t size) {
   return __keymoat_malloc(size);
 }
 
+int __keymoat_keep_permissions(void *block) {
+  (void)block;
+  return 0;
+}
+
 void *__keymoat_memdup(const void *data, size_t size) {
   void *copy = data ? __keymoat_malloc(size) : NULL;
   if (copy)

@@ -23,6 +23,7 @@
 #include <resolv.h>
 #include <sched.h>
 #include <shadow.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

@@ -66,8 +66,11 @@ def link(folder, library, call="", *more, check=run):
 def compare(source, library, hardened, flags, machine, probe, folder):
     builds = [(PLAIN_CC, linked_to(library())), (KEYMOAT_CC, [*flags, *linked_to(hardened)])]
     leaks.compare(source, builds, machine, probe, folder)
-    assert not [row for row in relation(folder / "b.keymoat", "unmodelled_calls")
-                if row["name"].startswith("safe_")]
+    assert not [
+        row
+        for row in relation(folder / "b.keymoat", "unmodelled_calls")
+        if row["name"].startswith("safe_")
+    ]
     check_expectations(source, folder / "b.keymoat")
 
 
@@ -83,7 +86,9 @@ def compare(source, library, hardened, flags, machine, probe, folder):
         pytest.param("modular", "whole", 2, marks=pytest.mark.slow),
     ],
 )
-def test_nothing_leaks(source, of_library, of_program, domains, library, with_keys, probe, tmp_path):
+def test_nothing_leaks(
+    source, of_library, of_program, domains, library, with_keys, probe, tmp_path
+):
     flags = ["-O2", f"--keymoat-analysis={of_program}"]
     compare(source, library, library(of_library, domains), flags, with_keys, probe, tmp_path)
 
@@ -91,7 +96,9 @@ def test_nothing_leaks(source, of_library, of_program, domains, library, with_ke
 @pytest.mark.parametrize("analysis", ANALYSES)
 def test_a_program_with_labels_lends_them(analysis, library, probe, tmp_path):
     flags, machine = [SUPPORT / "second_domain.c"], Native(KEYMOAT_BACKEND="mprotect")
-    compare(HERE / "callers/contexts.c", library, library(analysis), flags, machine, probe, tmp_path)
+    compare(
+        HERE / "callers/contexts.c", library, library(analysis), flags, machine, probe, tmp_path
+    )
 
 
 @pytest.mark.parametrize("analysis", ANALYSES)

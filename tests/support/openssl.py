@@ -9,6 +9,10 @@ HOURS = 3 * 3600
 FLAVOURS = "plain", "hardened"
 # These tests are too slow for QEMU.
 BACKEND = os.environ.get("KEYMOAT_BACKEND") or ("pkey" if has_protection_keys() else "mprotect")
+# Some test servers listen on every address, so they get a network with only loopback. sshd changes
+# its user, for which anyone but root needs a range in /etc/subuid.
+_AS_ROOT = ["--map-auto", "--map-root-user"] if os.geteuid() else []
+ON_LOOPBACK = ["unshare", *_AS_ROOT, "-mn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 CALLERS = TESTS / "targets" / "callers"
 
 

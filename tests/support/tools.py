@@ -46,6 +46,12 @@ def refusal(*command, **options):
     return done.stderr.rstrip("\n")
 
 
+def hardened(name):
+    """The folder of `make harden`, so that nothing is built twice."""
+    run(KEYMOAT, "harden", name, "--out", ROOT / "out", timeout=3600)
+    return ROOT / "out" / name
+
+
 def relation(results, name):
     with (results / "relations" / f"{name}.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))

@@ -6,13 +6,10 @@ import shutil
 
 import pytest
 
-from support.openssl import BACKEND, HOURS
+from support.openssl import BACKEND, HOURS, ON_LOOPBACK
 from support.tools import KEYMOAT, PLAIN_CC, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
-
-# Some of OpenSSL's test servers listen on every address, so they get a network with only loopback.
-ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
 @pytest.fixture(scope="module")

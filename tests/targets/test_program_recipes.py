@@ -7,7 +7,7 @@ import pytest
 
 from keymoat.targets.recipe import read_recipe
 from support.engines import assert_engines_agree, needs_souffle
-from support.tools import KEYMOAT, ROOT, relation, run
+from support.tools import KEYMOAT, ROOT, hardened, relation, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
 
@@ -19,12 +19,6 @@ ENDS = {
     "vsftpd": {"vsf_sysutil_map_anon_pages", "SHA512_Transform"},
     "opensmtpd": {"iobuf_init", "smtp_rfc4954_auth_plain", "imsg_get", "SHA512_Transform"},
 }
-
-
-def hardened(name):
-    """The folder of `make harden`, so that nothing is built twice."""
-    run(KEYMOAT, "harden", name, "--out", ROOT / "out", timeout=3600)
-    return ROOT / "out" / name
 
 
 @pytest.mark.parametrize("name", ENDS)

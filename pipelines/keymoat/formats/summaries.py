@@ -41,8 +41,10 @@ def _short_digest(value: object) -> bytes:
 
 def _note(kind: _Note, content: bytes) -> bytes:
     owner = f"{_OWNER}\0".encode()
-    return struct.pack("<3I", len(owner), len(content), kind) + owner + content.ljust(
-        -(-len(content) // 4) * 4, b"\0"
+    return (
+        struct.pack("<3I", len(owner), len(content), kind)
+        + owner
+        + content.ljust(-(-len(content) // 4) * 4, b"\0")
     )
 
 

@@ -62,7 +62,7 @@ class Target:
             Target(used, directory.parent / used.name, None) for used in _used_recipes(recipe)
         ]
 
-    def _prefix(self, flavour: str) -> Path:
+    def prefix_of(self, flavour: str) -> Path:
         return self.directory.absolute() / flavour
 
     def _environment(self, **variables: str) -> dict[str, str]:
@@ -77,7 +77,7 @@ class Target:
         }
         for used in self._used:
             name = re.sub(r"\W", "_", used.recipe.name.upper(), flags=re.ASCII)
-            environment[f"{name}_PREFIX"] = str(used._prefix("plain"))
+            environment[f"{name}_PREFIX"] = str(used.prefix_of("plain"))
         return environment | variables
 
     def _shell(self, commands: list[str], **variables: str) -> None:
@@ -151,26 +151,26 @@ class Target:
                 raise fail(f"the build did not link '{name}' with $CC", self.recipe.path)
         return [entry for entry in found.values() if entry]
 
-    def _shared(self) -> list["Target"]:
+    def shared_uses(self) -> list["Target"]:
         """The used recipes whose shared libraries the links take."""
         units = (each.unit(bitcode) for each, bitcode in self._recorded_links())
         taken = [path for unit in units for path in unit.shared_libraries]
         return [
             used
             for used in self._used
-            if any(path.is_relative_to(used._prefix("plain").resolve()) for path in taken)
+            if any(path.is_relative_to(used.prefix_of("plain").resolve()) for path in taken)
         ]
 
     def _on_hardened(self, text: str, shared: list["Target"]) -> str:
         for used in shared:
-            plain, hardened = used._prefix("plain"), used._prefix("hardened")
+            plain, hardened = used.prefix_of("plain"), used.prefix_of("hardened")
             text = text.replace(str(plain), str(hardened))
             text = text.replace(str(plain.resolve()), str(hardened.resolve()))
         return text
 
     def links(self) -> list[tuple[link.Link, Path]]:
         """The same, but with the hardened build of each used shared library."""
-        shared = self._shared()
+        shared = self.shared_uses()
         return [
             (replace(each, command=[self._on_hardened(word, shared) for word in each.command]), at)
             for each, at in self._recorded_links()
@@ -178,7 +178,7 @@ class Target:
 
     def units(self) -> list[stages.Unit]:
         """A library that is one of them is analysed, and needs no summary."""
-        links, shared = self.links(), self._shared()
+        links, shared = self.links(), self.shared_uses()
         own = {each.output.resolve() for each, _ in links}
         units = []
         for each, bitcode in links:
@@ -190,7 +190,7 @@ class Target:
 
     def request(self, extra: Request) -> Request:
         """What the recipe asks of the analysis, and `extra` too."""
-        shared = {used.recipe.name for used in self._shared()} if self._used else set()
+        shared = {used.recipe.name for used in self.shared_uses()} if self._used else set()
         implied = self.recipe.implied_rules
         rules = [path for name in implied if name not in shared for path in implied[name]]
         tags, rules = self.recipe.tags + extra.tags, rules + self.recipe.rules + extra.rules
@@ -200,7 +200,7 @@ class Target:
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""
         keys = [self._build()]
-        for used in self._shared():
+        for used in self.shared_uses():
             with locked(used.work):
                 keys.append(used._link(Request(engine=extra.engine, budget=extra.budget)))
         request = self.request(extra)
@@ -236,7 +236,7 @@ class Target:
 
     def _verify(self) -> None:
         """The same check must fail on the plain build, or passing it would show nothing."""
-        plain, hardened = (str(self._prefix(name)) for name in ("plain", "hardened"))
+        plain, hardened = (str(self.prefix_of(name)) for name in ("plain", "hardened"))
         for arguments in self.recipe.verify:
             command = f"keymoat verify {arguments.strip()}"
             if (
@@ -250,14 +250,14 @@ class Target:
 
     def _link(self, extra: Request) -> str:
         key, flavour = digest(self.analyze(extra), layout.RUNTIME_OBJECT), extra.flavour
-        self._steps.run("link", key, [self._prefix(flavour)], lambda: self._relink(flavour))
+        self._steps.run("link", key, [self.prefix_of(flavour)], lambda: self._relink(flavour))
         return key
 
     def harden(self, extra: Request) -> None:
         key = self._link(extra)
         if extra.audit:
             return
-        variables = {name.upper(): str(self._prefix(name)) for name in ("hardened", "plain")}
+        variables = {name.upper(): str(self.prefix_of(name)) for name in ("hardened", "plain")}
         check, verify = self.recipe.check, self.recipe.verify
         self._steps.run("check", digest(key, *check), [], lambda: self._shell(check, **variables))
         if verify:

@@ -7,9 +7,9 @@ static struct safe_box box; // expect: secret
 int main(int argc, char **argv) {
   uint8_t key[KEY_SIZE], text[TEXT_SIZE];
 #pragma tainter cryptotag(key)
-  uint8_t subkey[KEY_SIZE];                           // expect: secret
-  struct safe_cipher near;                            // expect: secret
-  struct safe_cipher *far = malloc(sizeof *far);      // expect: secret
+  uint8_t subkey[KEY_SIZE];                      // expect: secret
+  struct safe_cipher near;                       // expect: secret
+  struct safe_cipher *far = malloc(sizeof *far); // expect: secret
   load(argv[1], key, sizeof key);
   load(argv[2], text, sizeof text);
   safe_box_init(&box, key);
