@@ -80,9 +80,11 @@ static bool refuse_if_unmet(const struct search *search, const char *expectation
     return false;
   const char *library = expectation + 2 * DIGEST_SIZE, *function = strchr(library, '\0') + 1;
   if (!dl_iterate_phdr(search_unit, &(struct search){OFFER, NULL, is_of_library, expectation}))
-    keymoat_refuse(library, " is not hardened, and this program was linked with one that is");
-  keymoat_say(library, " has another summary of '", function,
-              "' than this program was hardened for; link the program again", NULL);
+    keymoat_say("error: ", library,
+                " is not hardened, and this program was linked with one that is", NULL);
+  else
+    keymoat_say("error: ", library, " has another summary of '", function,
+                "' than this program was hardened for; link the program again", NULL);
   _exit(EXIT_FAILURE);
 }
 

@@ -24,7 +24,10 @@ int main(int argc, char **argv) {
   load(argv[2], first->text, TEXT_SIZE);
   memcpy(first->spare, first->inner.secret, KEY_SIZE);
   first->inner.uses = 1; // expect: no crypto
-  *second = *first;
+  struct session *third = malloc(sizeof *third);
+  const size_t skipped = sizeof first->message;
+  memcpy((char *)third + skipped, (char *)first + skipped, sizeof *first - skipped);
+  *second = *third;
   memset(&first->inner, 0, sizeof first->inner);
   if (!is_zero(first->inner.secret) || is_zero(first->spare) || second->inner.uses != 1)
     return 4;

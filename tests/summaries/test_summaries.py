@@ -159,7 +159,7 @@ def installed(library, tmp_path):
 def test_the_plain_library_is_refused_at_the_start(installed, library):
     program, folder = installed
     shutil.copy(library() / NAME, folder)
-    said = f"keymoat: {NAME} is not hardened, and this program was linked with one that is"
+    said = f"keymoat: error: {NAME} is not hardened, and this program was linked with one that is"
     assert refusal(program) == said
 
 

@@ -7,7 +7,7 @@ from support import leaks
 from support.expectations import check_expectations
 from support.tools import KEYMOAT_CC, PLAIN_CC, TESTS, hardened
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
 
 CALLERS = {
     "libsodium": ("sodium_contexts.c", "-lsodium"),

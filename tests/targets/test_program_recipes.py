@@ -9,10 +9,15 @@ from keymoat.targets.recipe import read_recipe
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, ROOT, hardened, relation, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
 
 # Where the password or the key is first kept, and where it is used last.
 ENDS = {
+    "lighttpd": {"fdevent_load_file", "mod_auth_check_basic", "buffer_realloc"},
+    "memcached": {"authfile_load", "do_cache_alloc"},
+    "nginx": {"ngx_ssl_read_password_file", "ngx_ssl_new_session", "ngx_shm_alloc"},
+    "openssh": {"handle_conn_read", "sshbuf_get_string", "sshkey_shield_private"},
+    "wolfssl": {"AllocDer", "wc_AesSetKeyLocal"},
     "libxcrypt": {"SHA512_Transform", "alloc_region"},
     "mbedtls": {"mbedtls_pk_load_file", "mbedtls_mpi_grow", "aes_ctx_alloc"},
     "minisign": {"seckey_load", "crypto_hash_sha512_update"},

@@ -9,7 +9,7 @@ from keymoat.support import layout
 from support.openssl import BACKEND, HOURS, ON_LOOPBACK
 from support.tools import hardened, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("logins")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
 
 # sshd gets an account to log in to, and one to drop its rights to.
 WITH_ACCOUNTS = """

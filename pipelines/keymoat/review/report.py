@@ -20,7 +20,7 @@ from .paths import short_names, without_folders
 from .terms import RELEASES
 from .trails import Stop, Trails
 
-_NOT_SHOWN = ("origin_stops", "hint_costs")
+_NOT_SHOWN = ("origin_stops", "hint_costs", "library_summary")
 _SCRIPTS = ("content", "address", "tables", "lists", "source", "pages")
 _MESSAGE = re.compile(r"(.*?)(?::(\d+))?: (error|warning): (.*)", re.DOTALL)
 _PAGE = Path(__file__).with_name("page")
@@ -98,7 +98,7 @@ class _Content:
         return entries + [
             self._row("tag_entry", [s.file, str(s.line), "secret", "", s.what])
             for s in sorted(starts)
-            if not entries or s.what.startswith("scope ")
+            if not entries or s.what.startswith(("scope ", "the summary of "))
         ]
 
     def gather(self) -> dict[str, object]:
