@@ -111,7 +111,7 @@ lint: packages native build/venv/develop.done
 	printf '%s\n' $(filter extractor/% instrumenter/% runtime/%,$(filter-out %.h,$(C_FILES))) | \
 	  xargs -P "$$(nproc)" -n 1 clang-tidy-19 --quiet -p build/native --extra-arg=-fno-caret-diagnostics
 	clang-tidy-19 --quiet $(SELF_CONTAINED) -- -fno-caret-diagnostics \
-	  -Iruntime -Iruntime/include -Itests/support -maes -w -D_GNU_SOURCE 2>/dev/null
+	  -Iruntime -Iruntime/include -Itests/summaries -Itests/support -maes -w -D_GNU_SOURCE 2>/dev/null
 	cargo clippy $(CARGO) --features=translate,solve --lib --bin=translate -- -D warnings
 
 format: build/venv/develop.done

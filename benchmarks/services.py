@@ -98,7 +98,7 @@ def memcached(setting: Setting) -> tuple[list[object], Callable[[], Request]]:
 
 
 def _over_tls(setting: Setting) -> tuple[int, Callable[[], Request]]:
-    """A TLS 1.2 connection over P-256 with an RSA-2048 key, and one request. All builds share it."""
+    """A TLS 1.2 connection over P-256 with an RSA-2048 key, shared by all builds, and a request."""
     shared = setting.folder.parent
     if not (shared / "rsa.pem").exists():
         subprocess.run(["sh", CALLERS / "tls_keys.sh"], cwd=shared, check=True)

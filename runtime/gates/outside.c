@@ -34,10 +34,10 @@ void __keymoat_note_unit(const char *inside) {
 
 // Its number, or -1.
 static ptrdiff_t unit_with(const void *code) {
-  ptrdiff_t unit = (ptrdiff_t)unit_count;
-  while (unit-- > 0 && !(units[unit].dlfo_map_start <= code && code < units[unit].dlfo_map_end)) {
-  }
-  return unit;
+  for (ptrdiff_t unit = (ptrdiff_t)unit_count - 1; unit >= 0; unit--)
+    if (units[unit].dlfo_map_start <= code && code < units[unit].dlfo_map_end)
+      return unit;
+  return -1;
 }
 
 HOT KEYMOAT_QUESTION int __keymoat_is_outside(const void *code) { return unit_with(code) < 0; }

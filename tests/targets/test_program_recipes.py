@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
+from keymoat.analysis.request import Request
 from keymoat.targets.recipe import read_recipe
+from keymoat.targets.target import Target
 from support.engines import assert_engines_agree, needs_souffle
 from support.tools import KEYMOAT, ROOT, hardened, relation, run
 
@@ -50,5 +52,6 @@ def test_a_server_protects_the_work_area_of_yescrypt():
 @needs_souffle
 @pytest.mark.parametrize("name", ENDS)
 def test_the_engines_agree_on_it(name, tmp_path):
-    recipe = read_recipe(name)
-    assert_engines_agree(hardened(name), tmp_path, recipe.rules)
+    out = hardened(name)
+    rules = Target(read_recipe(name), out, None).request(Request()).rules
+    assert_engines_agree(out, tmp_path, rules)

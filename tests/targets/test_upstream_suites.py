@@ -46,13 +46,18 @@ SUITES = {
         50,
     ),
     "memcached": (
-        'cp "$PREFIX/bin/memcached" memcached-debug && prove -j8 t/*.t',
+        # The harness passes an option that only a debug build knows.
+        """
+        sed -i 's/ -o relaxed_privileges//' t/lib/MemcachedTest.pm
+        cp "$PREFIX/bin/memcached" memcached-debug && prove -j8 t/*.t
+        """,
         r"^(t/\S+) \.+ (ok|skipped|Dubious|Failed)",
         70,
     ),
     "openssh": (
         f"""{WITH_ACCOUNTS}
-        make -j2 regress-prep regress-binaries >/dev/null && cp "$PREFIX"/*bin/* "$PREFIX"/libexec/* .
+        make -j2 regress-prep regress-binaries >/dev/null
+        cp "$PREFIX"/*bin/* "$PREFIX"/libexec/* .
         make t-exec BUILDDIR="$PWD" TEST_SSH_UNSAFE_PERMISSIONS=1 LTESTS='{OPENSSH_TESTS}'
         """,
         r"^(ok|failed) (.*)",

@@ -17,6 +17,7 @@ from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
+from elftools.elf.segments import NoteSegment
 
 from ..support.errors import KeymoatError, fail
 
@@ -81,8 +82,9 @@ class Summary:
         )
 
 
-def _notes_in(elf: ELFFile) -> dict[int, Any]:
-    found = (note for each in elf.iter_segments("PT_NOTE") for note in each.iter_notes())
+def _notes_in(elf: ELFFile) -> dict[int | str, Any]:
+    segments = (each for each in elf.iter_segments() if isinstance(each, NoteSegment))
+    found = (note for each in segments for note in each.iter_notes())
     return {note["n_type"]: note for note in found if note["n_name"] == _OWNER}
 
 
