@@ -33,8 +33,8 @@ int main(int argc, char **argv) {
   pool->next = (char *)pool + 64;
   const struct note *note = read_note(pool, argv[1]);
   size_t *count = malloc(sizeof *count); // expect: public
-  *count = note->text[0] != '#';
+  *count = !note->older;
   uint8_t key[2 * KEY_SIZE]; // expect: secret
   memcpy(key, note->text, sizeof key);
-  return *count && !note->older ? finish(argv[2], key) : 4;
+  return *count ? finish(argv[2], key) : 4;
 }
