@@ -34,7 +34,7 @@ SUITES = {
         export srcdir="$PWD/tests" top_builddir="$PWD/build" && cd build/tests
         sh "$srcdir/prepare.sh" && prove -v -I"$srcdir" "$srcdir"/*.t
         """,
-        r"^((?:not )?ok) (\d+ - .*)",
+        r"^((?:not )?ok) \d+ - (.*)",  # Their numbers follow the order of a Perl hash.
         200,
     ),
     "mbedtls": (
