@@ -14,7 +14,7 @@ VARIANTS = {
     "-O0": (["-O0"], [pytest.mark.slow_in_qemu]),
     "-O2": (["-O2"], []),
     # The analysis that the file does not ask for. It may be less precise, and leaks nothing either.
-    "-other": (["-O2"], [pytest.mark.slow_in_qemu]),
+    "-other": (["-O2"], [pytest.mark.slow]),
     "-labelled": (["-O2", SUPPORT / "second_domain.c"], [pytest.mark.slow]),
 }
 
