@@ -39,7 +39,7 @@ def shell(machine, results, folder, script):
     return done
 
 
-@pytest.mark.slow_in_qemu
+@pytest.mark.slow
 def test_its_own_suite_passes(results, machine, folder):
     shutil.copytree(results / "work/source/check", folder / "check")
     script = """
