@@ -139,11 +139,6 @@ def wolfssl(setting: Setting) -> tuple[list[object], Callable[[], Request]]:
     return [setting.copy / "bin/wolfssl-server", *options], connect
 
 
-def _family(pid: int) -> list[int]:
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text(encoding="utf-8")
-    return [pid, *map(int, children.split())]
-
-
 def _gates_so_far(pid: int) -> int:
     """Few of these servers end by `exit`, so this reads the first page that the process shares."""
     rows = map(str.split, Path(f"/proc/{pid}/maps").read_text(encoding="utf-8").splitlines())
@@ -176,7 +171,7 @@ def service(setting: Setting, prepare: Service) -> Iterator[Subject]:
     ) as process:
         try:
             request = _when_ready(connect)
-            family = _family(process.pid)
+            family = [process.pid, *tls.children_of(process.pid)]
 
             def sample(count: int) -> float:
                 request()  # The caches have been filled by another build.

@@ -40,7 +40,7 @@ def _replace_in(prefix: Path, made: Path) -> None:
 def _build(target: Target, prefix: Path, draft: Path) -> None:
     plan = shutil.copytree(target.directory / "derived", draft / "plan")
     _remove_gates(plan)
-    links = [(link, old, draft / old.name) for link, old in target.links()]
+    links = [(link, old, draft / old.name) for link, old in target.links("ungated")]
     run_tool([layout.INSTRUMENT, plan, *(path for _, *pair in links for path in pair)])
 
     shim, wraps = draft / "shim.o", [f"--wrap={name}" for name in _REPLACED]
@@ -60,12 +60,7 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
             shutil.copy(gated.with_suffix(suffix), bitcode.with_suffix(suffix))
         more = ["-o", str(draft / link.output.name)]
         more += [] if link.is_library else [str(shim), *aliases]
-        command = link.command + more
-        for used in target.shared_uses():
-            build_ungated(used)
-            pair = str(used.prefix_of("hardened")), str(used.prefix_of("ungated"))
-            command = [word.replace(*pair) for word in command]
-        replace(link, command=command).finish(bitcode, hardened=True)
+        replace(link, command=link.command + more).finish(bitcode, hardened=True)
         _replace_in(copy, draft / link.output.name)
     remove(prefix)
     copy.rename(prefix)
@@ -73,6 +68,8 @@ def _build(target: Target, prefix: Path, draft: Path) -> None:
 
 def build_ungated(target: Target) -> None:
     """The target must be hardened already."""
+    for used in target.shared_uses:
+        build_ungated(used)
     prefix = target.directory / "ungated"
     key = digest(target.work / "link.done", Path(__file__), _SHIM)
     with scratch(target.work) as draft:

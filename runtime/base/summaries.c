@@ -17,8 +17,9 @@ static const char OWNER[] = "keymoat";
 struct search {
   uint32_t kind;
   const char *inside; // If not null, only the unit that has this address is searched.
-  bool (*settles)(const struct search *search, const char *content, size_t size);
+  bool (*settles)(struct search *search, const char *content, size_t size);
   const char *wanted;
+  bool has_met_one;
 };
 
 static size_t padded(size_t size) { return (size + 3) & -(size_t)4; }
@@ -34,7 +35,7 @@ static bool has_address(const struct dl_phdr_info *unit, const char *address) {
   return false;
 }
 
-static bool search_segment(const struct search *search, const char *at, const char *end) {
+static bool search_segment(struct search *search, const char *at, const char *end) {
   while (end - at >= (ptrdiff_t)sizeof(Elf64_Nhdr)) {
     const Elf64_Nhdr *note = (const void *)at;
     const char *owner = at + sizeof *note, *content = owner + padded(note->n_namesz);
@@ -49,7 +50,7 @@ static bool search_segment(const struct search *search, const char *at, const ch
 
 static int search_unit(struct dl_phdr_info *unit, size_t size, void *data) {
   (void)size;
-  const struct search *search = data;
+  struct search *search = data;
   if (search->inside && !has_address(unit, search->inside))
     return false;
   for (const Elf64_Phdr *each = unit->dlpi_phdr; each < unit->dlpi_phdr + unit->dlpi_phnum; each++)
@@ -63,23 +64,25 @@ static int compare_digests(const void *one, const void *other) {
   return memcmp(one, other, DIGEST_SIZE);
 }
 
-static bool is_of_library(const struct search *search, const char *offer, size_t size) {
+static bool is_of_library(struct search *search, const char *offer, size_t size) {
   (void)size;
   return compare_digests(offer, search->wanted) == 0;
 }
 
-static bool has_function(const struct search *search, const char *offer, size_t size) {
+static bool has_function(struct search *search, const char *offer, size_t size) {
   return is_of_library(search, offer, size) &&
          bsearch(search->wanted + DIGEST_SIZE, offer + DIGEST_SIZE, size / DIGEST_SIZE - 1,
                  DIGEST_SIZE, compare_digests);
 }
 
-static bool refuse_if_unmet(const struct search *search, const char *expectation, size_t size) {
-  (void)search, (void)size;
-  if (dl_iterate_phdr(search_unit, &(struct search){OFFER, NULL, has_function, expectation}))
+static bool refuse_if_unmet(struct search *search, const char *expectation, size_t size) {
+  (void)size;
+  search->has_met_one = true;
+  if (dl_iterate_phdr(search_unit, &(struct search){OFFER, NULL, has_function, expectation, false}))
     return false;
   const char *library = expectation + 2 * DIGEST_SIZE, *function = strchr(library, '\0') + 1;
-  if (!dl_iterate_phdr(search_unit, &(struct search){OFFER, NULL, is_of_library, expectation}))
+  if (!dl_iterate_phdr(search_unit,
+                       &(struct search){OFFER, NULL, is_of_library, expectation, false}))
     keymoat_say("error: ", library,
                 " is not hardened, and this program was linked with one that is", NULL);
   else
@@ -88,12 +91,8 @@ static bool refuse_if_unmet(const struct search *search, const char *expectation
   _exit(EXIT_FAILURE);
 }
 
-static bool is_any(const struct search *search, const char *content, size_t size) {
-  (void)search, (void)content, (void)size;
-  return true;
-}
-
 bool keymoat_check_summaries(const char *inside) {
-  dl_iterate_phdr(search_unit, &(struct search){EXPECTATION, inside, refuse_if_unmet, NULL});
-  return dl_iterate_phdr(search_unit, &(struct search){EXPECTATION, inside, is_any, NULL});
+  struct search search = {EXPECTATION, inside, refuse_if_unmet, NULL, false};
+  dl_iterate_phdr(search_unit, &search);
+  return search.has_met_one;
 }

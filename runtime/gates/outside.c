@@ -99,8 +99,10 @@ void keymoat_copy(void *to, const void *from, size_t size) {
 }
 
 void *__keymoat_lend(void *buffer, size_t size, const void *callback) {
+  if (!__keymoat_is_protected(buffer))
+    return buffer;
   const ptrdiff_t unit = unit_with(callback);
-  if (!__keymoat_is_protected(buffer) || (unit >= 0 && follows_summaries[unit]))
+  if (unit >= 0 && follows_summaries[unit])
     return buffer;
   void *copy = malloc(size + 1);
   if (!copy)

@@ -27,6 +27,10 @@ def wait_until(condition):
         time.sleep(0.1)
 
 
+def children_of(pid):
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
 def readable_in(pid, secrets):
     """The secrets, by file name, of which `keymoat verify` finds a piece in a process."""
     flags = [f"--secret={path}" for path in secrets]
@@ -42,9 +46,8 @@ class Server:
         self.size, self._reloader = (1, signal.SIGUSR2) if name == "haproxy" else (2, signal.SIGHUP)
 
     def workers(self):
-        pid = self.process.pid
         assert self.process.poll() is None, (self.folder / "error.log").read_text()
-        return set(Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        return set(children_of(self.process.pid))
 
     def reload(self):
         old = self.workers()

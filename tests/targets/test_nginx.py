@@ -4,7 +4,6 @@ import contextlib
 import os
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -48,7 +47,7 @@ def readable_master_secrets(prefix, folder):
             session, _ = connect(context, port)
             assert connect(context, port, session)[1], "the cache did not serve the session"
             secrets = tls.secrets_of(folder / "key.log", [], folder)
-            workers = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+            workers = tls.children_of(server.pid)
             return set().union(*(tls.readable_in(pid, secrets) for pid in [server.pid, *workers]))
         finally:
             server.terminate()

@@ -3,16 +3,13 @@
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..formats.relations import read_derived, read_facts, unescape, write_facts
 from ..formats.summaries import Summary, read_summary
 from ..support import layout
-
-# These have a domain as their detail.
-_ABOUT_DOMAINS = {"secret", "key", "accepted", "protected", "shows_secret"}
 
 
 @dataclass(frozen=True)
@@ -29,25 +26,32 @@ def _defined_in(library: Path) -> set[str]:
     return {name.partition(b"@")[0].decode(errors="replace") for name in listed}
 
 
-def _imports(facts: Path, name: str) -> set[str]:
-    units = {number for number, each, _ in read_facts(facts, "unit") if unescape(each) == name}
+def _imports(facts: Path) -> dict[str, set[str]]:
+    """The functions that each unit declares, by its name."""
+    units = {number: unescape(name) for number, name, _ in read_facts(facts, "unit")}
     bodies = {row[0] for row in read_facts(facts, "function_body")}
-    functions = read_facts(facts, "function")
-    return {row[1] for row in functions if row[3] in units and row[0] not in bodies}
+    imports = defaultdict(set)
+    for function, name, _, unit in read_facts(facts, "function"):
+        if function not in bodies:
+            imports[units[unit]].add(name)
+    return imports
 
 
-def uses_of(unit: str, libraries: Sequence[Path], facts: Path) -> list[Use]:
-    """`libraries` are the shared ones of its link, in order. The first to define a name has it."""
-    summaries = {path: read_summary(path) for path in libraries}
+def uses_of(units: Sequence[tuple[str, Sequence[Path]]], facts: Path) -> list[list[Use]]:
+    """Each unit comes with the shared libraries of its link. The first to define a name has it."""
+    paths = dict.fromkeys(path for _, libraries in units for path in libraries)
+    summaries = {path: read_summary(path) for path in paths}
     if not any(summaries.values()):
-        return []
-    left, uses = _imports(facts, unit), []
-    for path, summary in summaries.items():
-        called = left & _defined_in(path)
-        left -= called
-        if summary and (functions := sorted(called & summary.functions.keys())):
-            uses.append(Use(summary, functions))
-    return uses
+        return [[] for _ in units]
+    imports, defined = _imports(facts), {path: _defined_in(path) for path in paths}
+
+    def uses(left: set[str], libraries: Sequence[Path]) -> Iterator[Use]:
+        for path in libraries:
+            called, left, summary = left & defined[path], left - defined[path], summaries[path]
+            if summary and (functions := sorted(called & summary.functions.keys())):
+                yield Use(summary, functions)
+
+    return [list(uses(imports[name], libraries)) for name, libraries in units]
 
 
 def _local_names(uses: Sequence[Use]) -> dict[str, str]:
@@ -61,14 +65,13 @@ def _local_names(uses: Sequence[Use]) -> dict[str, str]:
 
 def write_uses(uses: Sequence[Use], first_unit: str, facts: Path) -> None:
     names = _local_names(uses)
-    rows = set()
+    claims, aliases = set(), set()
     for use in uses:
-        domains = {own: names[shared] for own, shared in use.summary.domains.items()}
-        for function in use.functions:
-            for claim, port, detail in use.summary.functions[function]:
-                local = domains.get(detail, "") if claim in _ABOUT_DOMAINS else detail
-                rows.add((use.summary.library, function, claim, port, local))
-    write_facts(facts, "linked_claim", sorted(rows))
+        library, functions = use.summary.library, use.summary.functions
+        claims |= {(library, name, *claim) for name in use.functions for claim in functions[name]}
+        aliases |= {(library, own, names[shared]) for own, shared in use.summary.domains.items()}
+    write_facts(facts, "linked_claim", sorted(claims))
+    write_facts(facts, "linked_alias", sorted(aliases))
     linked = [(own, shared, at) for at, (shared, own) in enumerate(sorted(names.items()))]
     write_facts(facts, "linked_domain", linked)
     # A library's file name changes with each release, and its domains must not.

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from ..analysis import stages
@@ -151,8 +152,9 @@ class Target:
                 raise fail(f"the build did not link '{name}' with $CC", self.recipe.path)
         return [entry for entry in found.values() if entry]
 
+    @cached_property
     def shared_uses(self) -> list["Target"]:
-        """The used recipes whose shared libraries the links take."""
+        """The used recipes whose shared libraries the links take. It needs the build."""
         units = (each.unit(bitcode) for each, bitcode in self._recorded_links())
         taken = [path for unit in units for path in unit.shared_libraries]
         return [
@@ -161,36 +163,35 @@ class Target:
             if any(path.is_relative_to(used.prefix_of("plain").resolve()) for path in taken)
         ]
 
-    def _on_hardened(self, text: str, shared: list["Target"]) -> str:
-        for used in shared:
-            plain, hardened = used.prefix_of("plain"), used.prefix_of("hardened")
-            text = text.replace(str(plain), str(hardened))
-            text = text.replace(str(plain.resolve()), str(hardened.resolve()))
+    def _on(self, flavour: str, text: str) -> str:
+        for used in self.shared_uses:
+            plain, other = used.prefix_of("plain"), used.prefix_of(flavour)
+            text = text.replace(str(plain), str(other))
+            text = text.replace(str(plain.resolve()), str(other.resolve()))
         return text
 
-    def links(self) -> list[tuple[link.Link, Path]]:
-        """The same, but with the hardened build of each used shared library."""
-        shared = self.shared_uses()
+    def links(self, flavour: str = "hardened") -> list[tuple[link.Link, Path]]:
+        """The same, but with that build of each used shared library."""
         return [
-            (replace(each, command=[self._on_hardened(word, shared) for word in each.command]), at)
+            (replace(each, command=[self._on(flavour, word) for word in each.command]), at)
             for each, at in self._recorded_links()
         ]
 
     def units(self) -> list[stages.Unit]:
         """A library that is one of them is analysed, and needs no summary."""
-        links, shared = self.links(), self.shared_uses()
+        links = self.links()
         own = {each.output.resolve() for each, _ in links}
         units = []
         for each, bitcode in links:
             unit = each.unit(bitcode)
             others = (str(path) for path in unit.shared_libraries if path not in own)
-            libraries = [Path(self._on_hardened(path, shared)) for path in others]
+            libraries = [Path(self._on("hardened", path)) for path in others]
             units.append(replace(unit, shared_libraries=libraries))
         return units
 
     def request(self, extra: Request) -> Request:
         """What the recipe asks of the analysis, and `extra` too."""
-        shared = {used.recipe.name for used in self.shared_uses()} if self._used else set()
+        shared = {used.recipe.name for used in self.shared_uses}
         implied = self.recipe.implied_rules
         rules = [path for name in implied if name not in shared for path in implied[name]]
         tags, rules = self.recipe.tags + extra.tags, rules + self.recipe.rules + extra.rules
@@ -200,7 +201,7 @@ class Target:
     def analyze(self, extra: Request) -> str:
         """Returns a key that changes whenever the results may."""
         keys = [self._build()]
-        for used in self.shared_uses():
+        for used in self.shared_uses:
             with locked(used.work):
                 keys.append(used._link(Request(engine=extra.engine, budget=extra.budget)))
         request = self.request(extra)
