@@ -6,6 +6,7 @@
 
 #define LABELS_KEY_BITS 0
 #define LABEL_SHIFT 56
+#define LABEL_BITS 6
 
 #define PAGE_SHIFT 12
 #define LEAF_SHIFT 32

@@ -11,7 +11,7 @@
 
 // The labels, which the next layer adds.
 
-enum { MOST_LABELS = 64, MOST_DOMAINS = 64 };
+enum { MOST_LABELS = 1 << LABEL_BITS, MOST_DOMAINS = 64 };
 
 // Some labels, with a bit for the number of each.
 typedef uint64_t label_set;

@@ -81,7 +81,15 @@ function __keymoat_widen
   push %rsi
   .cfi_adjust_cfa_offset 8
   mov %rax, %rsi
+  shr $LABEL_BITS, %rax
+  or %rdi, %rax
+  shr $LABEL_SHIFT - LABEL_BITS, %rax
+  lea keymoat_joins(%rip), %r11
+  movzbl (%r11, %rax), %eax
+  shl $LABEL_SHIFT, %rax
+  jnz 5f
   call keymoat_join_quietly
+5:
   pop %rsi
   .cfi_adjust_cfa_offset -8
 4:

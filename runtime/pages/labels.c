@@ -119,10 +119,17 @@ __attribute__((noinline)) static keymoat_label add_union(uint64_t domains) {
   return handle_of(found);
 }
 
+// For gates/questions.S: the number of the union of two labels, or 0 until that has been looked up.
+__attribute__((used)) _Atomic(uint8_t) keymoat_joins[MOST_LABELS][MOST_LABELS];
+
 HOT keymoat_label keymoat_join_labels(keymoat_label one, keymoat_label other) {
   const uint64_t domains = keymoat_about(one)->domains | keymoat_about(other)->domains;
   for (unsigned number = 0, count = keymoat_labels.count; number < count; number++)
-    if (keymoat_labels.all[number].domains == domains)
+    if (keymoat_labels.all[number].domains == domains) {
+      _Atomic(uint8_t) *known = &keymoat_joins[number_of(one)][number_of(other)];
+      if (!*known)
+        *known = number;
       return label_with(number);
+    }
   return add_union(domains);
 }

@@ -22,6 +22,12 @@ GATES = {
     "libhydrogen sign": (1, 1),
     "ccrypt, 64 MiB": (60_000, 68_000),
     "SHA-512 crypt": (2, 2),
+    "ssh-agent, *": (160, 170),
+    "nginx from source, *": (185, 200),
+    "wolfSSL, *": (630, 660),
+    "Mbed TLS, *": (835, 870),
+    "lighttpd, *": (175, 185),
+    "memcached, *": (39, 43),
     "Start-up: ccrypt, *": (8, 8),
 }
 
