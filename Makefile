@@ -1,5 +1,6 @@
 # make harden TARGET=ccrypt [SOURCE=tarball-or-tree]   build it plain and hardened, and check it
 # make harden TARGET=ccrypt AUDIT=1                    an audit build instead
+# make harden TARGET=ccrypt PROTECT=mask|encrypt       a masked or encrypted one
 # make analyze TARGET=ccrypt [ENGINE=souffle]          only the facts and relations
 # make build [LLVM=22]
 # make wheel | test | test-full | bench | lint | format | docs | clean
@@ -23,9 +24,10 @@ SELF_CONTAINED = $(filter-out tests/targets/callers/% benchmarks/workloads/% exa
                    $(filter benchmarks/%.c examples/%.c tests/%.c,$(C_FILES)))
 
 # The shell reads the user's values from the environment, so that they stay text.
-$(foreach name,TARGET SOURCE ENGINE AUDIT,$(eval override export $(name) := $$(value $(name))))
+$(foreach name,TARGET SOURCE ENGINE AUDIT PROTECT,$(eval override export $(name) := $$(value $(name))))
 RECIPE = "$${TARGET:?name one, as in TARGET=ccrypt}" \
-  $${SOURCE:+"--source=$$SOURCE"} $${ENGINE:+"--engine=$$ENGINE"}
+  $${SOURCE:+"--source=$$SOURCE"} $${ENGINE:+"--engine=$$ENGINE"} \
+  $${PROTECT:+"--protect=$$PROTECT"}
 
 build: packages build/venv/run.done build/bin/keymoat build/bin/keymoat-cc parts
 

@@ -143,6 +143,8 @@ private:
     }
     Out.add(schema::Function{Number, "(inline assembly)", Position, Unit});
     Out.add(schema::FunctionTrait{Number, "assembly"});
+    if (isBarrier(Assembly))
+      Out.add(schema::FunctionTrait{Number, "barrier"});
     return Number;
   }
 

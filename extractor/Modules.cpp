@@ -9,11 +9,22 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Process.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace llvm;
 
 namespace keymoat {
+
+bool wantsDebugInformation(const Module &M) {
+  const auto *Flag = mdconst::extract_or_null<ConstantInt>(M.getModuleFlag(KeepDebugFlag));
+  return !Flag || !Flag->isZero();
+}
+
+bool isBarrier(const InlineAsm &Assembly) {
+  static const Regex OnlyComments("^([[:space:]]|#[^\n]*(\n|$)|/\\*[^*]*\\*/)*$");
+  return OnlyComments.match(Assembly.getAsmString());
+}
 
 bool isTag(const Instruction &I) {
   const auto *Call = dyn_cast<CallBase>(&I);

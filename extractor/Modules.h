@@ -1,6 +1,7 @@
 // Bitcode files, and the marks that keymoat's tools leave in them for each other.
 #pragma once
 
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
@@ -35,6 +36,23 @@ constexpr llvm::StringLiteral UnitStart = "keymoat.constants", UnitEnd = "_DYNAM
 
 /// A module flag: 1 if the user asked for debug information.
 constexpr llvm::StringLiteral KeepDebugFlag = "keymoat.debug";
+
+/// A module flag: "mask" or "encrypt", in a unit that has a codec.
+constexpr llvm::StringLiteral CodecFlag = "keymoat.codec";
+
+/// On a function whose stores go through the codec, and on the variable of the secret globals.
+constexpr llvm::StringLiteral CodedAttribute = "keymoat-coded", CodedSuffix = ".coded";
+
+/// On a load or store: whether it "must" or "may" touch coded memory, or is "unlikely" to.
+constexpr llvm::StringLiteral AccessMetadata = "keymoat.access";
+
+/// The functions of runtime/coded/ that the code generator calls.
+constexpr llvm::StringLiteral PrimitivePrefix = "keymoat_primitive_";
+
+bool wantsDebugInformation(const llvm::Module &M);
+
+/// Assembly with no instruction in it, which only holds the optimiser back.
+bool isBarrier(const llvm::InlineAsm &Assembly);
 
 bool isTag(const llvm::Instruction &I);
 

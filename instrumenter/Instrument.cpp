@@ -8,6 +8,7 @@
 #include "Modules.h"
 #include "Normalize.h"
 #include "gates/Gates.h"
+#include "stores/Coding.h"
 
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
@@ -139,7 +140,22 @@ static Error rewriteEntries(const Plan &P, ArrayRef<Replica> Replicas, const Num
     returnCopy(*Ids.find<Function>(Number), Size);
   for (const auto &[Number, At] : P.ExportedCopies)
     exportCopy(*Ids.find<Function>(Number), At.first, At.second);
+  for (const Id Root : P.Stores.Entries)
+    if (Function &F = *Ids.find<Function>(Root); !F.isVarArg())
+      if (Error Failure = enterCodedCopy(F))
+        return Failure;
   return Error::success();
+}
+
+/// Units are numbered from 1.
+static Error split(Module &M, Id Unit, const Coding &C, const Numbering &Ids) {
+  SmallVector<Function *> Entries;
+  for (const Id Number : C.Entries)
+    if (Function *F = Ids.find<Function>(Number); F->getParent() == &M)
+      Entries.push_back(F);
+  for (Function &F : M)
+    removeTags(F);
+  return splitOffCodedCopies(M, C, C.Borrowers.count(Unit), Entries);
 }
 
 static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units) {
@@ -152,6 +168,11 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
     return P.takeError();
   for (const Id Number : P->RareFunctions)
     Ids.find<Function>(Number)->addFnAttr(Attribute::Cold);
+  const StringRef Codec = P->Stores.Codec;
+  for (const auto &M : Codec.empty() ? Units.take_front(0) : Units) {
+    markAccesses(*M, P->Stores, Ids);
+    M->addModuleFlag(Module::Error, CodecFlag, MDString::get(M->getContext(), Codec));
+  }
   RelationWriter Audit;
   std::vector<Replica> Replicas = replicate(*P, Ids, Audit);
   for (Replica &R : Replicas)
@@ -163,13 +184,17 @@ static Error harden(StringRef Directory, ArrayRef<std::unique_ptr<Module>> Units
   for (const Id Number : make_first_range(P->Globals))
     if (auto *G = Ids.find<GlobalVariable>(Number))
       Globals[G->getParent()][G] = Number;
-  for (const auto &M : Units) {
+  for (const auto &[Index, M] : enumerate(Units)) {
+    if (Error Failure = Codec.empty() ? Error::success() : addCodec(*M, Codec))
+      return Failure;
     relocateGlobals(*M, *P, Globals[M.get()]);
     for (Function &F : *M)
       if (!F.isDeclaration()) {
         restoreStacksAfterJumps(F);
         forgetMemoryEffects(F);
       }
+    if (Error Failure = Codec.empty() ? Error::success() : split(*M, Index + 1, P->Stores, Ids))
+      return Failure;
     callRuntimeDirectly(*M);
   }
   return Audit.save(Directory, schema::Clones::Relation, ".csv");
@@ -181,8 +206,8 @@ static Error finish(Module &M, StringRef Path, bool IsExact) {
     if (IsExact && !F.isDeclaration())
       F.addFnAttr(LevelAttribute, "0");
   }
-  const auto *KeepDebug = mdconst::extract_or_null<ConstantInt>(M.getModuleFlag(KeepDebugFlag));
-  if (KeepDebug && KeepDebug->isZero() && !IsExact)
+  // The code generator needs the lines for its errors.
+  if (!wantsDebugInformation(M) && !IsExact && !M.getModuleFlag(CodecFlag))
     StripDebugInfo(M);
   std::string Complaints;
   raw_string_ostream Out(Complaints);

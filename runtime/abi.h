@@ -235,6 +235,8 @@ int __keymoat_fseek(FILE *stream, long offset, int whence);
 int __keymoat_fsetpos(FILE *stream, const fpos_t *position);
 // Null means stdin.
 int __keymoat_stream_is_protected(FILE *stream);
+// Wipes what has been read from a protected buffer. Null means stdin.
+void __keymoat_forget_input(FILE *stream);
 // Flushes a stream and wipes its buffer.
 void __keymoat_drain_stream(FILE *stream);
 void __keymoat_drain_stdout(const void *unused);

@@ -38,3 +38,59 @@
 
 // The scope that a thread is in while a program lends the key to a library has this bit.
 #define LENT_SCOPE 63
+
+// Masked and encrypted memory. docs/architecture.md explains it.
+
+#define CODEC_NONE 0
+#define CODEC_MASK 1
+#define CODEC_ENCRYPT 2
+#define CODEC_NOTE 0x4B4D0005
+
+// An address that has these top bits is of coded memory.
+#define DISTRICT_SHIFT 42
+#define DISTRICT_NUMBER 16
+// The address of a word and that of its nonce differ in this bit. In the district it is clear, so the
+// GS segment can add it.
+#define NONCE_BIT 43
+
+#define CODING_BLOCKED 0
+#define CODING_DESCRIPTORS 8
+#define CODING_CHECK 16
+
+#define CODER_STATE 0
+#define CODER_BLOCKED 32
+#define CODER_MASK 40
+#define CODER_ENTRY 48
+
+// Before a function that has a coded copy stand these 8 bytes, and the distance to that copy.
+#define COPY_MARK 0x6465646f63a17c93
+
+// What the rewriter knows of an access: whether its memory is coded,
+#define CODED_NEVER 0
+#define CODED_SELDOM 1
+#define CODED_MAYBE 2
+#define CODED_MOSTLY 3
+#define CODED_ON_STACK 4
+#define CODED_GLOBAL 5
+// what another thread may be writing meanwhile,
+#define SHARES_NOTHING 0
+#define SHARES_NEIGHBOURS 1
+#define SHARES_ITSELF 2
+// and its address modulo 8, or else this.
+#define ANY_OFFSET 8
+
+// What outside code does with an argument, in the order of `staged_argument`'s words.
+#define USE_IGNORES 0
+#define USE_UNKNOWN 1
+#define USE_READS 2
+#define USE_UPDATES 3
+#define USE_FILLS 4
+#define USE_RECEIVES 5
+#define USE_PRINTS 6
+#define USE_KEEPS 7
+#define USE_ENDS 8
+
+#define MEASURE_BYTES 0
+#define MEASURE_ARGUMENT 1
+#define MEASURE_ITEMS 2
+#define MEASURE_TEXT 3

@@ -128,4 +128,12 @@ Error closeOnEntry(Function &F) {
   return outline(Call, {"leave"}).takeError();
 }
 
+Error enterCodedCopy(Function &F) {
+  BasicBlock *Call = callInstead(F, &F, [](IRBuilder<> &Builder) {
+    return Builder.CreateIsNotNull(
+        callRuntime(Builder, "__keymoat_is_plain_in_gate", Builder.getInt32Ty(), {}));
+  });
+  return outline(Call, {"enter"}).takeError();
+}
+
 } // namespace keymoat

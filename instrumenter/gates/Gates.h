@@ -59,6 +59,9 @@ void changeScopes(llvm::Function &F, const ScopeChange &Change);
 /// Makes a root call itself again, through the reverse gate, if it is called inside a gate.
 llvm::Error closeOnEntry(llvm::Function &F);
 
+/// Makes a root call its coded copy, if plain code has called it inside a gate.
+llvm::Error enterCodedCopy(llvm::Function &F);
+
 /// Moves each run of code that is on the other side from its function into a gate.
 llvm::Error placeGates(Marks &M);
 

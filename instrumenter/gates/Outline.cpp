@@ -100,7 +100,10 @@ std::optional<unsigned> registerBits(Type *T) {
   return is_contained({1, 8, 16, 32, 64}, Bits) ? std::optional(std::max(Bits, 8U)) : std::nullopt;
 }
 
+/// With a codec, the one crossing into coded code takes a block.
 bool fitsRegisters(const CallInst &Call) {
+  if (Call.getModule()->getModuleFlag(CodecFlag))
+    return false;
   constexpr unsigned ArgumentRegisters = 6;
   auto Fits = [&](const Use &Argument) {
     const unsigned At = Argument.getOperandNo();

@@ -1,13 +1,15 @@
 // A plugin for lld's link-time optimisation. The second link of a program resolves the same symbols
 // as the first, and this pass swaps its bitcode for the rewritten file that $KEYMOAT_BITCODE names.
-// Then it optimises that at the user's level.
+// Then it optimises that at the user's level. For a unit with a codec it generates the code too.
 
 #include "Modules.h"
 #include "Polish.h"
+#include "generator/Generator.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Transforms/IPO/GlobalDCE.h"
 #include "llvm/Transforms/IPO/LowerTypeTests.h"
 
@@ -71,6 +73,14 @@ struct Substitute : PassInfoMixin<Substitute> {
     Passes.addPass(LowerTypeTestsPass(nullptr, nullptr));
     Passes.run(M, Analyses);
     keymoat::gatherEntries(M);
+    if (const auto *Codec = cast_or_null<MDString>(M.getModuleFlag(keymoat::CodecFlag))) {
+      Analyses.invalidate(M, PreservedAnalyses::none());
+      Expected<std::string> Assembly = keymoat::generateAssembly(M, Codec->getString());
+      if (!Assembly)
+        sys::Process::Exit(keymoat::exitStatus(Assembly.takeError()), /*NoCleanup=*/true);
+      clear(M);
+      M.setModuleInlineAsm(*Assembly);
+    }
     return PreservedAnalyses::none();
   }
 

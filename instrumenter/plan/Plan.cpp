@@ -121,6 +121,20 @@ private:
     (R.change == "opens" ? Opened : Closed) |= scopeBit(R.scope);
   }
 
+  void take(const PlanCodec &R) { Result.Stores.Codec = R.codec; }
+  void take(const PlanAccess &R) { Result.Stores.Accesses[R.instruction] = R.certainty; }
+  void take(const PlanOpenEntry &R) { Result.Stores.Entries.insert(R.function); }
+  void take(const PlanBorrower &R) { Result.Stores.Borrowers.insert(R.unit); }
+  void take(const PlanStaging &R) { Result.Stores.Calls[R.name].Arguments[R.position] = R; }
+  void take(const PlanOutsideCall &R) {
+    OutsideCall &How = Result.Stores.Calls[R.name];
+    if (R.way == "version")
+      How.Version = R.detail;
+    How.IsHardened |= R.way == "hardened";
+    How.IsBrief |= R.way == "briefly";
+    How.TakesSecretValues |= R.way == "values";
+  }
+
   template <typename Row> Target &target(const Row &R) {
     return step(R.context, R.call).Targets[R.callee];
   }

@@ -93,7 +93,25 @@ struct ScopeChange {
   uint64_t Opened = 0, Suspended = 0, Ended = 0;
 };
 
+/// How coded code calls a function that has no body in its unit.
+struct OutsideCall {
+  llvm::StringRef Version;
+  bool IsHardened = false, IsBrief = false, TakesSecretValues = false;
+  /// The runtime's own functions know which of their pointers lead to coded memory.
+  bool IsRuntime = false;
+  std::map<int64_t, schema::PlanStaging> Arguments;
+};
+
+/// The plan of a masked or encrypted build. In any other, `Codec` is empty.
+struct Coding {
+  llvm::StringRef Codec;
+  std::map<Id, llvm::StringRef> Accesses;
+  std::set<Id> Entries, Borrowers;
+  llvm::StringMap<OutsideCall> Calls;
+};
+
 struct Plan {
+  Coding Stores;
   /// By function, then context.
   std::map<std::pair<Id, llvm::StringRef>, Activation> Activations;
   /// By bit.

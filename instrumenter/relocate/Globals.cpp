@@ -4,6 +4,7 @@
 //
 // The members of a linker set stay side by side, and its bounds move with them.
 
+#include "Modules.h"
 #include "Relocate.h"
 
 #include "llvm/IR/IntrinsicInst.h"
@@ -153,9 +154,13 @@ void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *,
   Function *Constructor = Function::Create(FunctionType::get(Builder.getVoidTy(), false),
                                            GlobalValue::InternalLinkage, "keymoat.start", M);
   Builder.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Constructor));
+  const bool HasCodec = !P.Stores.Codec.empty();
   addLabels(Builder, P);
   for (const auto &[Hook, Text] : P.Starts)
     callRuntime(Builder, Hook, Builder.getVoidTy(), Builder.CreateGlobalString(Text));
+  if (HasCodec)
+    callRuntime(Builder, "__keymoat_use_copier", Builder.getVoidTy(),
+                M.getFunction("keymoat_support_transfer"));
   for (const auto &[G, Name] : Names)
     nameBuffer(Builder, G, Builder.getInt64(M.getDataLayout().getTypeAllocSize(G->getValueType())),
                Name);
@@ -164,6 +169,12 @@ void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *,
     const uint64_t Size = M.getDataLayout().getTypeAllocSize(Pages->getValueType());
     callRuntime(Builder, "__keymoat_protect_globals", Builder.getVoidTy(),
                 {Pages, Builder.getInt64(Size), labelOf(Builder, std::get<Label>(Key))});
+    if (!HasCodec)
+      continue;
+    Pages->addAttribute(CodedAttribute);
+    if (!std::get<bool>(Key))
+      callRuntime(Builder, "__keymoat_encode", Builder.getVoidTy(),
+                  {Builder.CreatePtrAdd(Pages, Builder.getInt64(Page)), Builder.getInt64(Size - 2 * Page)});
   }
   Builder.CreateRetVoid();
   appendToGlobalCtors(M, Constructor, /*Priority=*/0);

@@ -3,6 +3,8 @@
 //   keys      A label's pages carry its protection key, and a gate changes its thread's PKRU.
 //   mprotect  A label that has no key is closed by its pages' permissions, for all threads at once.
 //   count     The same, and the gates are counted.
+//
+// An encrypted process closes nothing.
 #pragma once
 
 #include "base/base.h"
@@ -66,6 +68,7 @@ struct span keymoat_span_at(const void *address);
 
 // keys.c
 
+static inline bool keymoat_closes_pages(void) { return keymoat_settings.codec != CODEC_ENCRYPT; }
 static inline bool keymoat_uses_keys(void) { return keymoat_settings.key_bits; }
 // The two bits of PKRU for `key`, if that is one. Each takes a right away.
 static inline uint32_t bits_of(int key) { return key < 0 ? 0 : 3U << 2 * key; }
@@ -91,6 +94,14 @@ int keymoat_apply_span(struct span span);
 void keymoat_forget_other_holders(void);
 // Whether a fault on a page of `label` came from its being closed.
 bool keymoat_was_closed(keymoat_label label, const siginfo_t *fault);
+
+// cipher_key.c
+
+void keymoat_make_cipher_key(atomic_int descriptors[2]);
+// Gives a half of the key another descriptor, and leaves the old one open.
+bool keymoat_move_cipher_key(atomic_int *descriptor);
+// It does nothing unless the process is encrypted.
+void keymoat_forbid_core_files(void);
 
 // one_thread.c
 

@@ -19,7 +19,8 @@ static atomic_bool keeps_to_one_thread;
 
 static void explain(const char *outcome) {
   keymoat_say(outcome, ": without a memory protection key, any thread can read a secret while ",
-              "another uses it; to accept that, set KEYMOAT_BACKEND=mprotect or link with ",
+              "another uses it; link with --keymoat-protect=encrypt, which needs no keys; or to ",
+              "accept that, set KEYMOAT_BACKEND=mprotect or link with ",
               "--keymoat-allow-threads-without-keys", NULL);
 }
 

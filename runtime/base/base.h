@@ -5,8 +5,7 @@
 // instrumented code calls.
 #pragma once
 
-#include "abi.h"
-#include "layout.h"
+#include "coded_abi.h"
 
 #include <assert.h>
 #include <signal.h>
@@ -86,6 +85,7 @@ struct settings {
   bool comes_first;    // The process finds our replacements of libc's functions by itself.
   bool owns_free;
   bool is_audited;
+  uint8_t codec; // One of layout.h, for the whole process.
   size_t stack_size;
   const char *grants[MOST_GRANTS];
 };
@@ -116,6 +116,8 @@ void keymoat_make_read_only(void *table);
 // Ends the process unless the libraries are those that the unit around `inside` was hardened for.
 // Says whether it has any such.
 bool keymoat_check_summaries(const char *inside);
+// That of the unit around `inside`. If that is null, that of any unit which has one.
+uint8_t keymoat_codec_of(const char *inside);
 
 // messages.c: safe in a signal handler.
 
@@ -155,7 +157,9 @@ struct replacement {
 
 void *keymoat_next(struct replacement *replacement);
 void keymoat_start_replacements(void);
-// Sends libc's own calls of each function to what `find` gives for its name, unless that is null.
+// Sends the calls of each function to what `find` gives for its name, unless that is null: those of
+// all that is loaded, or libc's own.
+void keymoat_redirect_imports(void *(*find)(const char *name));
 void keymoat_redirect_libc(void *(*find)(const char *name));
 
 #pragma GCC visibility pop

@@ -121,7 +121,11 @@ void keymoat_start_replacements(void) {
   }
   keymoat_settings.comes_first = comes_first;
   if (!comes_first)
-    dl_iterate_phdr(visit, &(struct redirection){replacement_of, false});
+    keymoat_redirect_imports(replacement_of);
+}
+
+void keymoat_redirect_imports(void *(*find)(const char *name)) {
+  dl_iterate_phdr(visit, &(struct redirection){find, false});
 }
 
 void keymoat_redirect_libc(void *(*find)(const char *name)) {

@@ -2,6 +2,7 @@
 
 #include "base.h"
 
+#include <cpuid.h>
 #include <stdlib.h>
 
 enum { DEFAULT_STACK_KIB = 1024, LEAST_STACK_KIB = 64, MOST_STACK_KIB = 1024 * 1024 };
@@ -19,10 +20,23 @@ static size_t choose_stack_size(void) {
   return round_up(kib * 1024, PAGE);
 }
 
+static const char *missing_for_codecs(void) {
+  unsigned features = 0, unused = 0;
+  __get_cpuid(1, &unused, &unused, &features, &unused);
+  return !(features & bit_AES)             ? "AES-NI"
+         : !__builtin_cpu_supports("avx2") ? "AVX2"
+         : !(features & bit_RDRND)         ? "RDRAND"
+                                           : NULL;
+}
+
 void keymoat_start_settings(void) {
   __builtin_cpu_init();
   keymoat_settings.vectors = __builtin_cpu_supports("avx512vl") ? VECTORS_AVX512
                              : __builtin_cpu_supports("avx")    ? VECTORS_AVX
                                                                 : VECTORS_SSE;
   keymoat_settings.stack_size = choose_stack_size();
+  keymoat_settings.codec = keymoat_codec_of(NULL);
+  const char *missing = keymoat_settings.codec ? missing_for_codecs() : NULL;
+  if (missing)
+    keymoat_refuse("this program masks or encrypts its secrets, and the CPU lacks ", missing);
 }

@@ -1,7 +1,8 @@
 // A program is hardened for what its libraries' summaries say. With any other build of a library,
 // its secrets could land in ordinary memory, so it does not start.
 //
-// pipelines/keymoat/formats/summaries.py writes the notes that this reads.
+// pipelines/keymoat/formats/summaries.py writes the notes that this reads, but for that of a unit's
+// codec, which is in coded/crossings.inc.
 
 #include "base.h"
 
@@ -95,4 +96,15 @@ bool keymoat_check_summaries(const char *inside) {
   struct search search = {EXPECTATION, inside, refuse_if_unmet, NULL, false};
   dl_iterate_phdr(search_unit, &search);
   return search.has_met_one;
+}
+
+static bool take_content(struct search *search, const char *content, size_t size) {
+  (void)size;
+  search->wanted = content;
+  return true;
+}
+
+uint8_t keymoat_codec_of(const char *inside) {
+  struct search search = {CODEC_NOTE, inside, take_content, NULL, false};
+  return dl_iterate_phdr(search_unit, &search) ? *search.wanted : CODEC_NONE;
 }

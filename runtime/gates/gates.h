@@ -134,8 +134,27 @@ void keymoat_run_closed(keymoat_body *body, void *block, size_t size);
 // Between these, the reverse gate does nothing. Outside a gate they have no effect.
 void keymoat_begin_staying_open(void);
 void keymoat_end_staying_open(void);
-// memcpy inside a gate.
-void keymoat_copy(void *to, const void *from, size_t size);
+
+// coding.c
+
+void keymoat_start_coding(void);
+void keymoat_attach_coder(void);
+// Carries `wish` out inside a gate, through the codec if there is one.
+void keymoat_transfer(struct keymoat_transfer wish);
+
+// memcpy for the program's data. The runtime's own is plain, even on a protected stack.
+static inline void keymoat_copy(void *to, const void *from, size_t size) {
+  keymoat_transfer((struct keymoat_transfer){to, from, size, false, false, 0});
+}
+static inline void keymoat_copy_in(void *to, const void *plain, size_t size) {
+  keymoat_transfer((struct keymoat_transfer){to, plain, size, false, true, 0});
+}
+static inline void keymoat_copy_out(void *plain, const void *from, size_t size) {
+  keymoat_transfer((struct keymoat_transfer){plain, from, size, true, false, 0});
+}
+static inline void keymoat_copy_plain(void *to, const void *from, size_t size) {
+  keymoat_transfer((struct keymoat_transfer){to, from, size, true, true, 0});
+}
 
 // calls.c: what the gates of calls.S call.
 

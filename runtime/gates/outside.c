@@ -28,6 +28,10 @@ void __keymoat_note_unit(const char *inside) {
   errno = unit_count == MOST_UNITS ? E2BIG : errno;
   if (unit_count == MOST_UNITS || _dl_find_object((void *)inside, &units[unit_count]))
     keymoat_die("cannot keep track of another hardened library");
+  __keymoat_start();
+  if (keymoat_codec_of(inside) != keymoat_settings.codec)
+    keymoat_refuse("the hardened parts of a process must all be linked with the same ",
+                   "--keymoat-protect, and these are not");
   follows_summaries[unit_count] = keymoat_check_summaries(inside);
   unit_count++;
 }
@@ -79,23 +83,6 @@ static uint32_t call_staying_open(void *block) {
 
 uint32_t __keymoat_stay_open(keymoat_body *body, void *block, keymoat_label label) {
   return __keymoat_enter(call_staying_open, &(struct open_call){body, block}, label);
-}
-
-struct copy {
-  void *to;
-  const void *from;
-  size_t size;
-};
-
-static uint32_t copy_inside(void *block) {
-  const struct copy *copy = block;
-  memcpy(copy->to, copy->from, copy->size);
-  return 0;
-}
-
-void keymoat_copy(void *to, const void *from, size_t size) {
-  __keymoat_enter(copy_inside, &(struct copy){to, from, size},
-                  __keymoat_widen(keymoat_label_at(to), from));
 }
 
 void *__keymoat_lend(void *buffer, size_t size, const void *callback) {

@@ -62,10 +62,17 @@ static void forget_other_threads(void) {
       keymoat_threads[i] = 0;
 }
 
+static void attach(void) {
+  if (keymoat_settings.codec)
+    keymoat_attach_coder();
+}
+
 static void start(void) {
+  if (keymoat_settings.codec)
+    keymoat_start_coding();
   if ((errno = pthread_key_create(&at_thread_exit, detach_thread)) ||
       (errno = pthread_atfork(NULL, NULL, forget_other_threads)))
     keymoat_die("cannot watch for the end of threads");
 }
 
-LAYER(GATES, [ON_START] = start);
+LAYER(GATES, [ON_START] = start, [ON_FIRST_GATE] = attach);

@@ -222,22 +222,36 @@ int __keymoat_asprintf_chk(char **text, int level, const char *format, ...) {
   return length;
 }
 
-static bool make_room(char **line, size_t *size, size_t needed) {
-  if (keymoat_in_heap(*line) && needed <= *size)
+static void make_plain(char *block, size_t kept) {
+  if (!keymoat_settings.codec)
+    return;
+  keymoat_copy_out(block, block, kept);
+  keymoat_clear_nonces(block, keymoat_heap_size(block));
+  explicit_bzero(block + kept, keymoat_heap_size(block) - kept);
+}
+
+static bool make_room(char **line, size_t *size, size_t length) {
+  const size_t needed = length + 2;
+  if (keymoat_in_heap(*line) && needed <= *size) {
+    if (!length)
+      make_plain(*line, 0);
     return true;
+  }
   size_t wanted = *line && *size ? *size : FIRST_LINE_SIZE;
   wanted *= needed > wanted ? 2 : 1;
   char *larger = __keymoat_realloc(*size ? *line : NULL, wanted);
-  if (larger)
+  if (larger) {
     *line = larger, *size = wanted;
+    make_plain(larger, length);
+  }
   return larger;
 }
 
-ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream) {
+ssize_t keymoat_read_line(char **line, size_t *size, int delimiter, FILE *stream) {
   size_t length = 0;
   bool has_room = false;
   flockfile(stream);
-  for (int next = EOF; (has_room = make_room(line, size, length + 2)) &&
+  for (int next = EOF; (has_room = make_room(line, size, length)) &&
                        (next != (uint8_t)delimiter) && (next = getc_unlocked(stream)) != EOF;)
     (*line)[length++] = (char)next;
   funlockfile(stream);
@@ -245,6 +259,13 @@ ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *strea
     return -1;
   (*line)[length] = 0;
   return (ssize_t)length;
+}
+
+ssize_t __keymoat_getdelim(char **line, size_t *size, int delimiter, FILE *stream) {
+  const ssize_t length = keymoat_read_line(line, size, delimiter, stream);
+  if (length > 0)
+    __keymoat_encode(*line, length + 1);
+  return length;
 }
 
 ssize_t __keymoat_getline(char **line, size_t *size, FILE *stream) {

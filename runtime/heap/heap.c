@@ -41,7 +41,12 @@ static void start(void) {
   reserve_heap();
 }
 
-LAYER(HEAP, [ON_START] = start, [ON_THREAD_END] = keymoat_free_thread_variables);
+static void end_thread(void) {
+  keymoat_free_thread_variables();
+  keymoat_release_stages();
+}
+
+LAYER(HEAP, [ON_START] = start, [ON_THREAD_END] = end_thread);
 
 static void create_heap(void) {
   __keymoat_start();
@@ -86,6 +91,8 @@ HOT static uint32_t wipe_and_free(void *block) {
 INLINED void keymoat_heap_free(void *block) {
   if (!block)
     return;
+  if (keymoat_settings.codec)
+    keymoat_clear_nonces(block, keymoat_heap_size(block));
   const struct page_note note = keymoat_note_on(&heap, block);
   const keymoat_label label = label_with(note.label);
   if (keymoat_in_gate() && includes(keymoat_thread.stacks->opens, label))

@@ -58,6 +58,14 @@ void keymoat_trim_shadows(size_t room);
 // allocators.c: false if the process's `free` is another one, which protected blocks must not
 // reach.
 bool keymoat_owns_free(void);
+// `getdelim` into a protected block. It leaves the line plain.
+ssize_t keymoat_read_line(char **line, size_t *size, int delimiter, FILE *stream);
+
+// stages.c
+
+// For a jump from one place on a stack up to another, and for the end of a thread.
+void keymoat_abandon_stages(const char *from, const char *to);
+void keymoat_release_stages(void);
 
 // thread_variables.c
 

@@ -11,7 +11,7 @@ static struct spare spares[MOST_LABELS];
 // a neighbour.
 static char *new_pages_apart(size_t size, keymoat_label label) {
   const size_t gap = label && size <= PTRDIFF_MAX ? PAGE : 0;
-  char *start = keymoat_new_pages(NULL, size + gap, label);
+  char *start = keymoat_new_pages(keymoat_place_for_mapping(size + gap), size + gap, label);
   if (start && gap)
     munmap(start + round_up(size, PAGE), gap);
   return start;
@@ -32,8 +32,17 @@ char *keymoat_take_spare(struct spare *spare, size_t size) {
   return NULL;
 }
 
-void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset) {
-  __keymoat_start();
+// The content of a file is plain, and a nonce may be left from a mapping that this one replaces.
+static void encode_mapping(char *start, size_t size, int permissions, int flags) {
+  keymoat_clear_nonces(start, round_up(size, PAGE));
+  if (flags & MAP_ANONYMOUS || !permissions)
+    return;
+  __keymoat_mprotect(start, size, READ_WRITE);
+  __keymoat_encode(start, size);
+  __keymoat_mprotect(start, size, permissions);
+}
+
+static void *map(void *hint, size_t size, int permissions, int flags, int file, off_t offset) {
   // Neither flag changes what the program sees.
   const bool is_plain =
       size && (flags & ~(MAP_NORESERVE | MAP_POPULATE)) == (MAP_PRIVATE | MAP_ANONYMOUS);
@@ -48,12 +57,41 @@ void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int fi
   if (start == MAP_FAILED)
     return start;
   if (start && (is_plain || keymoat_claim_pages(start, size, keymoat_about(label)->key)) &&
-      keymoat_use_pages(start, size, permissions, label))
+      keymoat_use_pages(start, size, permissions, label)) {
+    if (keymoat_settings.codec && !is_plain)
+      encode_mapping(start, size, permissions, flags);
     return start;
+  }
   if (start)
     munmap(start, size);
   errno = ENOMEM;
   return MAP_FAILED;
+}
+
+void *__keymoat_mmap(void *hint, size_t size, int permissions, int flags, int file, off_t offset) {
+  __keymoat_start();
+  if (keymoat_settings.codec && flags & MAP_SHARED) {
+    if (permissions & PROT_WRITE)
+      __keymoat_refuse_call("mmap", "shared memory cannot be masked or encrypted");
+    flags = (flags & ~MAP_TYPE) | MAP_PRIVATE;
+  }
+  return map(hint, size, permissions, flags, file, offset);
+}
+
+// A word's code depends on its address.
+static void *move_by_copying(void *start, size_t old_size, size_t size, int flags) {
+  if (flags & ~MREMAP_MAYMOVE)
+    __keymoat_refuse_call("mremap", "masked or encrypted pages cannot be given a new address");
+  void *moved = keymoat_move_pages(start, old_size, size, 0, NULL);
+  if (moved != MAP_FAILED || !flags || errno != ENOMEM)
+    return moved;
+  const keymoat_label label = keymoat_label_at(start);
+  moved = new_pages_apart(size, label);
+  if (!moved || !keymoat_use_pages(moved, size, READ_WRITE, label))
+    return MAP_FAILED;
+  keymoat_copy(moved, start, old_size);
+  __keymoat_munmap(start, old_size);
+  return moved;
 }
 
 void *__keymoat_mremap(void *start, size_t old_size, size_t size, int flags, ...) {
@@ -61,6 +99,8 @@ void *__keymoat_mremap(void *start, size_t old_size, size_t size, int flags, ...
   va_start(more, flags);
   void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(more, void *) : NULL;
   va_end(more);
+  if (keymoat_settings.codec && keymoat_pages_are_protected(start))
+    return move_by_copying(start, old_size, size, flags);
   return keymoat_move_pages(start, old_size, size, flags, target);
 }
 

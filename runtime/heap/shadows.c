@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/mman.h>
 
 static const size_t least_records = (size_t)16 << 20;
@@ -71,22 +70,10 @@ HOT void *__keymoat_malloc_with_shadow(size_t size) {
   return keymoat_new_block(&records, size, LEAST_ALIGNMENT, __keymoat_new_label);
 }
 
-struct fill {
-  void *start;
-  int byte;
-  size_t size;
-};
-
-HOT static uint32_t fill_inside(void *block) {
-  const struct fill *fill = block;
-  memset(fill->start, fill->byte, fill->size);
-  return 0;
-}
-
 HOT void __keymoat_fill_shadow(void *start, int byte, size_t size) {
   void *shadow = __keymoat_shadow(start);
   if (shadow != start)
-    __keymoat_enter(fill_inside, &(struct fill){shadow, byte, size}, keymoat_label_at(shadow));
+    keymoat_transfer((struct keymoat_transfer){.to = shadow, .size = size, .fill = byte});
 }
 
 void __keymoat_wipe_shadow(void *start, size_t size) { __keymoat_fill_shadow(start, 0, size); }

@@ -54,6 +54,8 @@ static long our_syscall(long number, ...) {
   va_end(more);
   if (adds_filter(number, a))
     prepare_for_filter();
+  if (number == SYS_close_range && keymoat_settings.codec == CODEC_ENCRYPT)
+    return keymoat_close_range(a[0], a[1], (int)a[2]);
   long result = 0;
   if (keymoat_take_precaution(number, a, &result))
     return result;

@@ -40,7 +40,7 @@ static const char *target_of(const struct __jmp_buf_tag *place) {
 void keymoat_store_jump(void *to, struct __jmp_buf_tag *record, uintptr_t stack, uintptr_t code) {
   record->__jmpbuf[STACK_POINTER] = (long)__builtin_rotateleft64(stack ^ pointer_guard(), ROTATION);
   record->__jmpbuf[RETURN_ADDRESS] = (long)__builtin_rotateleft64(code ^ pointer_guard(), ROTATION);
-  keymoat_copy(to, record,
+  keymoat_copy_in(to, record,
                offsetof(struct __jmp_buf_tag, __saved_mask) +
                    (record->__mask_was_saved ? sizeof(uint64_t) : 0));
 }
@@ -58,6 +58,10 @@ static uint32_t jump(void *block) {
   struct __jmp_buf_tag *place = wish->place ? wish->place : wish->copy;
   if (!keymoat_in_gate() && keymoat_pages_are_protected(place))
     return __keymoat_enter(jump, wish, keymoat_label_at(place));
+  if (keymoat_settings.codec && wish->place && keymoat_pages_are_protected(place)) {
+    keymoat_copy_out(wish->copy, place, sizeof wish->copy);
+    place = wish->copy, wish->place = NULL;
+  }
   const char *target = target_of(place);
   if (!keymoat_in_gate() && keymoat_pages_are_protected(target)) {
     const keymoat_label label = keymoat_label_at(target);
@@ -65,11 +69,12 @@ static uint32_t jump(void *block) {
     return __keymoat_enter(jump, wish, label);
   }
   if (keymoat_in_gate() && !keymoat_on_protected_stack(target)) {
-    memcpy(wish->copy, place, sizeof wish->copy);
+    memmove(wish->copy, place, sizeof wish->copy);
     wish->place = NULL;
     keymoat_run_closed(jump, wish, sizeof *wish);
   }
   keymoat_abandon_frames(__builtin_frame_address(0), target);
+  keymoat_abandon_stages(__builtin_frame_address(0), target);
   __keymoat_new_label = 0;
   keymoat_scratch.mode = SCRATCH_ORDINARY;
   wish->function(place, wish->value);
@@ -91,7 +96,7 @@ DEFINE_LONGJMP(__longjmp_chk, our_checked_longjmp)
 static void store_registers(ucontext_t *to, ucontext_t *record) {
   const size_t start = offsetof(ucontext_t, uc_mcontext);
   record->uc_mcontext.fpregs = &to->__fpregs_mem;
-  keymoat_copy((char *)to + start, (char *)record + start, sizeof *to - start);
+  keymoat_copy_in((char *)to + start, (char *)record + start, sizeof *to - start);
 }
 
 void keymoat_store_context(ucontext_t *to, ucontext_t *record, greg_t stack, greg_t code) {
@@ -118,7 +123,7 @@ static int switch_to(ucontext_t *from, const ucontext_t *to) {
 __attribute__((noinline)) static int switch_by_copies(ucontext_t *from, const ucontext_t *to) {
   ucontext_t here, there;
   volatile bool is_back = false;
-  keymoat_copy(&there, to, sizeof there);
+  keymoat_copy_out(&there, to, sizeof there);
   there.uc_mcontext.fpregs = &there.__fpregs_mem;
   if (from && getcontext(&here) == 0 && !is_back)
     store_registers(from, &here);

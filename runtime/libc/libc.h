@@ -24,6 +24,9 @@ void keymoat_with_scratch(keymoat_body *body, void *block, keymoat_label opened,
 
 void keymoat_protect_stream_with(FILE *stream, keymoat_label label);
 
+// descriptors.c: `close_range` for an encrypted process.
+int keymoat_close_range(unsigned first, unsigned last, int flags);
+
 // precautions.c: true if it has stood in for the system call `number`.
 bool keymoat_take_precaution(long number, const long *arguments, long *result);
 

@@ -29,24 +29,30 @@ static void fit_in(pid_t process, __rlimit_resource_t resource, rlim_t limit) {
   keymoat_trim_shadows(limit / SHADOWS_SHARE);
 }
 
+static int after_change(__rlimit_resource_t resource, int result) {
+  if (resource == RLIMIT_CORE)
+    keymoat_forbid_core_files();
+  return result;
+}
+
 static int our_setrlimit(__rlimit_resource_t resource, const struct rlimit *limit) {
   fit_in(0, resource, limit->rlim_cur);
-  return NEXT(setrlimit)(resource, limit);
+  return after_change(resource, NEXT(setrlimit)(resource, limit));
 }
 
 static int our_setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit) {
   fit_in(0, resource, limit->rlim_cur);
-  return NEXT(setrlimit64)(resource, limit);
+  return after_change(resource, NEXT(setrlimit64)(resource, limit));
 }
 
 static int our_prlimit(pid_t process, __rlimit_resource_t resource, const struct rlimit *limit,
                        struct rlimit *old) {
   fit_in(process, resource, limit ? limit->rlim_cur : RLIM_INFINITY);
-  return NEXT(prlimit)(process, resource, limit, old);
+  return after_change(resource, NEXT(prlimit)(process, resource, limit, old));
 }
 
 static int our_prlimit64(pid_t process, __rlimit_resource_t resource, const struct rlimit64 *limit,
                          struct rlimit64 *old) {
   fit_in(process, resource, limit ? limit->rlim_cur : RLIM_INFINITY);
-  return NEXT(prlimit64)(process, resource, limit, old);
+  return after_change(resource, NEXT(prlimit64)(process, resource, limit, old));
 }

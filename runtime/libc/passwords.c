@@ -18,13 +18,15 @@ static char *read_line(FILE *stream, bool *has_ended) {
   const unsigned number = number_of(__keymoat_new_label);
   const bool was_protected = __keymoat_stream_is_protected(stream);
   __keymoat_protect_stream(stream);
-  const ssize_t length = __keymoat_getline(&lines[number].text, &lines[number].room, stream);
+  const ssize_t length = keymoat_read_line(&lines[number].text, &lines[number].room, '\n', stream);
   if (!was_protected)
     __keymoat_release_stream(stream);
   char *text = lines[number].text;
   *has_ended = length > 0 && text[length - 1] == '\n';
   if (text && (length < 0 || *has_ended))
     text[*has_ended ? length - 1 : 0] = 0;
+  if (length > 0)
+    __keymoat_encode(text, length + 1);
   return text;
 }
 

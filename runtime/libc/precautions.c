@@ -27,7 +27,16 @@ static long drop(const char *start, size_t size, int advice) {
   return result;
 }
 
+// A page and its nonces must become zeros together.
+static int advise_nonces(const char *start, size_t size, int advice) {
+  advice = advice == MADV_FREE ? MADV_DONTNEED : advice;
+  if (advice == MADV_DONTNEED || advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK)
+    ask_kernel(SYS_madvise, nonces_of((char *)start), size, advice);
+  return advice;
+}
+
 static long advise_protected(const char *start, size_t size, int advice) {
+  advice = keymoat_settings.codec ? advise_nonces(start, size, advice) : advice;
   switch (advice) {
   case MADV_DODUMP:
   case MADV_MERGEABLE:

@@ -48,6 +48,6 @@ char *__keymoat_inet_ntoa(uint32_t address) {
   inet_ntop(AF_INET, &address, text, sizeof text);
   keymoat_attach_thread();
   __keymoat_thread_variable(&buffer, sizeof text, LEAST_ALIGNMENT, NULL, 0);
-  keymoat_copy(buffer, text, sizeof text);
+  keymoat_copy_in(buffer, text, sizeof text);
   return buffer;
 }

@@ -35,7 +35,7 @@ static void point_into(FILE *stream, char *buffer, size_t size) {
 static void protect_buffer(FILE *stream, char *buffer, size_t size) {
   char *old = stream->_IO_buf_base;
   point_into(stream, buffer, size);
-  keymoat_copy(buffer, old, size);
+  keymoat_copy_plain(buffer, old, size);
   explicit_bzero(old, size);
   if (!(stream->_flags & BUFFER_IS_USERS))
     free(old);
@@ -52,6 +52,8 @@ void keymoat_protect_stream_with(FILE *stream, keymoat_label label) {
     else if (!buffer ||
              NEXT(setvbuf)(stream, buffer, isatty(fileno(stream)) ? _IOLBF : _IOFBF, size))
       keymoat_die("cannot protect a stream's buffer");
+    if (keymoat_settings.codec) // What it read ahead would lie there plain.
+      stream->_IO_buf_end = stream->_IO_buf_base + 1;
     // Where `fclose` could not free the buffer, it stays behind, still protected.
     stream->_flags =
         (stream->_flags & ~BUFFER_IS_USERS) | (keymoat_settings.owns_free ? 0 : BUFFER_IS_USERS);
@@ -76,16 +78,17 @@ void __keymoat_release_stream(FILE *stream) {
   const int saved_errno = errno;
   flockfile(stream);
   char *old = stream->_IO_buf_base;
-  const size_t size = stream->_IO_buf_end - old;
+  const size_t size = keymoat_settings.codec ? keymoat_heap_size(old) : (size_t)(stream->_IO_buf_end - old);
   char *buffer = calloc(1, size);
   if (!buffer)
     keymoat_die("cannot give a stream its buffer back");
   if (lseek(fileno(stream), 0, SEEK_CUR) >= 0 && fflush(stream) == 0)
     stream->_IO_read_base = stream->_IO_read_ptr = stream->_IO_read_end = old;
   if (keymoat_in_heap(stream->_IO_read_ptr))
-    keymoat_copy(buffer + (stream->_IO_read_ptr - old), stream->_IO_read_ptr,
+    keymoat_copy_plain(buffer + (stream->_IO_read_ptr - old), stream->_IO_read_ptr,
                  stream->_IO_read_end - stream->_IO_read_ptr);
   point_into(stream, buffer, size);
+  stream->_IO_buf_end = buffer + size;
   stream->_flags &= ~BUFFER_IS_USERS;
   keymoat_heap_free(old);
   funlockfile(stream);
@@ -133,6 +136,21 @@ static uint32_t drain(void *block) {
   }
   funlockfile(stream);
   return 0;
+}
+
+// The bytes that a masked or encrypted program has been given already.
+void __keymoat_forget_input(FILE *stream) {
+  stream = stream ? stream : stdin;
+  flockfile(stream);
+  char *start = stream->_IO_buf_base, *next = stream->_IO_read_ptr, *end = stream->_IO_read_end;
+  const size_t size = keymoat_in_heap(start) ? keymoat_heap_size(start) : 0;
+  if (lies_in(next, start, size + 1) && size && stream->_IO_write_ptr == stream->_IO_write_base) {
+    explicit_bzero(start, next - start);
+    explicit_bzero(end, start + size - end);
+    stream->_IO_read_base = next; // A seek must not go back into them.
+    stream->_offset = -1;
+  }
+  funlockfile(stream);
 }
 
 void __keymoat_drain_stream(FILE *stream) {

@@ -118,8 +118,9 @@ bool keymoat_plant_stack(struct span stack) {
   return grows;
 }
 
+// Ciphertext may be swapped out.
 void keymoat_lock_span(struct span span) {
-  if (span.permissions == PROT_NONE)
+  if (span.permissions == PROT_NONE || !keymoat_closes_pages())
     return;
   if (!lock(lowest_page(span), span.end))
     warn();

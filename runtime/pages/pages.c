@@ -56,6 +56,7 @@ static struct span span_of(void *start, size_t size, int permissions, keymoat_la
 static bool use(struct span span) {
   errno = ENOMEM;
   if (!keymoat_has_room_for_span() || keymoat_apply_span(span) ||
+      (keymoat_settings.codec && !keymoat_add_nonces(span.start, span.end)) ||
       !keymoat_map_pages(span.start, span.end, span.label))
     return false;
   keymoat_record_span(span);
@@ -65,6 +66,8 @@ static bool use(struct span span) {
 
 static void forget(struct span span) {
   keymoat_cut_out_span(span);
+  if (keymoat_settings.codec)
+    keymoat_remove_nonces(span.start, span.end);
   keymoat_forget_pages(span.start, span.end);
 }
 
@@ -152,11 +155,14 @@ static void in_child(void) {
 static void start_pages(void) {
   const size_t address_limit = keymoat_limit_on(RLIMIT_AS);
   keymoat_note_address_limit(address_limit);
-  if (address_limit != RLIM_INFINITY ||
+  // An encrypted process cannot handle the fault of a stack that fails to grow.
+  if (address_limit != RLIM_INFINITY || !keymoat_closes_pages() ||
       keymoat_limit_on(RLIMIT_STACK) < keymoat_settings.stack_size)
     keymoat_settle_stacks();
   keymoat_start_labels();
   keymoat_start_places();
+  if (keymoat_settings.codec)
+    keymoat_start_nonces();
   // jemalloc takes this lock while it holds its own, so its handlers must be registered later.
   if ((errno = pthread_atfork(keymoat_lock_pages, keymoat_unlock_pages, in_child)))
     keymoat_die("cannot watch for forks");

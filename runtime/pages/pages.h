@@ -25,6 +25,23 @@ KEYMOAT_QUESTION keymoat_label keymoat_join_quietly(keymoat_label label, keymoat
 // 0 for ordinary memory, too.
 keymoat_label keymoat_label_at(const void *address);
 
+// nonces.c: only for a process that has a codec.
+
+extern struct keymoat_coding keymoat_coding;
+
+static inline char *nonces_of(void *words) {
+  return (char *)((uintptr_t)words ^ (uintptr_t)1 << NONCE_BIT); // NOLINT(performance-no-int-to-ptr)
+}
+
+void keymoat_start_nonces(void);
+// A thread calls this before it runs coded code.
+void keymoat_reach_nonces(void);
+// These come before the page map changes, under the pages' lock.
+bool keymoat_add_nonces(char *start, const char *end);
+void keymoat_remove_nonces(char *start, const char *end);
+// `size` is a multiple of 16.
+void keymoat_clear_nonces(void *start, size_t size);
+
 // places.c
 
 static const size_t MOST_HEAP = (size_t)64 << 30, MOST_RECORDS = (size_t)16 << 30;
@@ -39,6 +56,8 @@ size_t keymoat_room_for_locals(void);
 void keymoat_note_address_limit(size_t limit);
 // The addresses that a stack takes, with its locals, its signal area and their guards.
 size_t keymoat_room_for_stacks(size_t most_locals);
+// Null unless the process has a codec.
+char *keymoat_place_for_mapping(size_t size);
 // Null if none is left.
 char *keymoat_take_place_for_stack(void);
 void keymoat_vacate_place(const char *mapping);

@@ -3,13 +3,17 @@
 // stack and its blocks. A place is only a wish; all is right, but slower, if it is not granted.
 //
 //   heap | records | shadows | stack | stack | ... | the runtime's own tables
+//
+// With a codec they lie at a known place, the *district*, so that one shift tells coded memory. The
+// program's protected mappings then take the place of the tables, and ordinary memory stays out.
 
 #include "pages.h"
 
 #include <sys/syscall.h>
 
 enum { MOST_STACKS = 1 << 13, LEAST_LOCALS = 1 << 20, LOCALS_SHARE = 4 };
-static const size_t room_for_tables = (size_t)64 << 30;
+static const size_t room_for_tables = (size_t)64 << 30, room_for_mappings = (size_t)1 << 40;
+static const size_t district_size = (size_t)1 << DISTRICT_SHIFT;
 
 // See large_last.ld.
 extern __attribute__((visibility("hidden"))) char keymoat_large_start[], keymoat_large_end[];
@@ -35,11 +39,15 @@ size_t keymoat_room_for_stacks(size_t most_locals) {
 void keymoat_start_places(void) {
   char *mapped = keymoat_about(0)->keyed_page;
   district = mapped - round_up((uintptr_t)mapped / 8, PAGE);
+  if (keymoat_settings.codec) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    district = (char *)(DISTRICT_NUMBER * district_size + (uintptr_t)mapped % (district_size / 2));
   stack_room = keymoat_room_for_stacks(MOST_LOCALS);
 }
 
+static size_t way_out(void) { return keymoat_settings.codec ? district_size : 0; }
+
 char *keymoat_place_of_heap(void) { return district; }
-char *keymoat_place_of_records(void) { return district + MOST_HEAP; }
+char *keymoat_place_of_records(void) { return district + MOST_HEAP + way_out(); }
 char *keymoat_place_of_shadows(void) { return district + MOST_HEAP + MOST_RECORDS; }
 static char *first_stack(void) { return keymoat_place_of_shadows() + PAGE + MOST_RECORDS; }
 
@@ -56,7 +64,15 @@ void keymoat_vacate_place(const char *mapping) {
     is_taken[(size_t)(mapping - first_stack()) / stack_room] = false;
 }
 
-static char *first_table(void) { return first_stack() + MOST_STACKS * stack_room; }
+static char *after_stacks(void) { return first_stack() + MOST_STACKS * stack_room; }
+static char *first_table(void) { return after_stacks() + way_out(); }
+
+char *keymoat_place_for_mapping(size_t size) {
+  static atomic_size_t taken;
+  if (!keymoat_settings.codec)
+    return NULL;
+  return after_stacks() + atomic_fetch_add(&taken, round_up(size, PAGE)) % room_for_mappings;
+}
 
 // jemalloc maps a second time if its "huge page" is not aligned.
 static char *take_place_for_table(size_t size) {

@@ -55,11 +55,15 @@ static bool wrap_hidden(int number) {
   return keymoat_system_call(SYS_rt_sigaction, number, (long)&ours, 0, sizeof ours.mask, 0, 0) == 0;
 }
 
-static void expect_on_alternate_stack(int number) {
+static bool is_fault(int number) {
   const uint64_t faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) |
                           signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGSYS) |
                           signal_bit(SIGABRT);
-  if (faults & signal_bit(number))
+  return faults & signal_bit(number);
+}
+
+static void expect_on_alternate_stack(int number) {
+  if (is_fault(number))
     return;
   keymoat_enters_slowly = true;
   if (!atomic_fetch_or(&keymoat_alternate_signals, signal_bit(number) | signal_bit(SIGNAL_SET_ID)))
@@ -71,6 +75,8 @@ static int install(int number, const struct sigaction *action) {
     return __sigaction(number, action, NULL);
   const bool has_handler = action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
   const bool wants_alternate = has_handler && action->sa_flags & SA_ONSTACK;
+  if (has_handler && !is_fault(number))
+    keymoat_coding.blocked |= signal_bit(number);
   if (wants_alternate)
     expect_on_alternate_stack(number);
   unsigned flags = (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO |

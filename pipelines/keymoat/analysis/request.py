@@ -16,7 +16,10 @@ from .budget import MEBIBYTES, SECONDS, Budget
 from .engine import AUTOMATIC, CHOICES
 
 ENGINES = ("embedded", "souffle")
+# Each way of protecting, with what its build is called.
+MODES = {"keys": "hardened", "mask": "masked", "encrypt": "encrypted"}
 FLAGS = {
+    "protect=keys|mask|encrypt": "Choose how secrets are protected.",
     "tags=FILE": "Add a tag file.",
     "rules=FILE": "Add a rules file.",
     "library=NAME": "Add the rules for a library that keymoat knows.",
@@ -60,13 +63,19 @@ class Request:
     audit: bool = False
     grants: list[str] = field(default_factory=list)
     analysis: str = AUTOMATIC
+    protect: str = "keys"
     # It cannot change a result, so it is no reason to analyse again.
     budget: Budget = field(default=Budget(), repr=False)
 
     @property
     def flavour(self) -> str:
         """An audit build protects nothing, so it must not pass for a hardened one."""
-        return "audit" if self.audit else "hardened"
+        return "audit" if self.audit else MODES[self.protect]
+
+    @property
+    def codec(self) -> str | None:
+        """An audit build finds the accesses that the analysis missed by their faults, so has none."""
+        return None if self.audit or self.protect == "keys" else self.protect
 
     def add_tag_file(self, path: Path) -> None:
         tags, limits = read_tags(path)
@@ -75,6 +84,9 @@ class Request:
 
     def write_facts(self, directory: Path, *, has_linker_script: bool) -> None:
         """Adds to the extractor's facts."""
+        if self.codec and self.grants:
+            cause = f"{self.grants[0]} could not read the secrets of this {self.flavour} build"
+            raise fail(f"{cause}; drop the grant, or protect with keys")
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
         carriers = {at: tag.domain for at, tag in numbered if tag.kind == "carrier"}
         write_facts(directory, "carrier_tag", carriers.items())
@@ -93,6 +105,8 @@ class Request:
             "allow_unmodelled": self.allow_unmodelled,
             "allow_threads_without_keys": self.allow_threads_without_keys,
             "audit": self.audit,
+            "mask": self.codec == "mask",
+            "encrypt": self.codec == "encrypt",
             "linker_script": has_linker_script,
         }
         write_facts(directory, "option", [(name,) for name, is_on in options.items() if is_on])
@@ -122,6 +136,8 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.rules.append(Path(path))
             case "library", "=", name:
                 request.rules += of_library(name)
+            case "protect", "=", mode if mode in MODES:
+                request.protect = mode
             case "engine", "=", engine if engine in ENGINES:
                 request.engine = engine
             case "analysis", "=", analysis if analysis in CHOICES:

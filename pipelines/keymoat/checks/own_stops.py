@@ -15,7 +15,7 @@ from ..tracing import ptrace, system_calls
 from ..tracing.gate_exits import GateExits
 from ..tracing.processes import Process, status_of
 from ..tracing.ptrace import SystemCall
-from ..tracing.snapshots import MOST_BYTES, TooLargeError, is_in_gate
+from ..tracing.snapshots import MOST_BYTES, TooLargeError, has_only_ciphertext, is_in_gate
 from ..tracing.tracer import Observer, Thread, Tracer
 from ..tracing.unwinding import frames
 from .secrets import Search
@@ -118,6 +118,7 @@ class OwnStops(Observer):
         """No closed code runs then. What the gate leaves behind is seen at its end."""
         space = self._recorder.cameras.of(thread.process).space()
         is_inside = is_in_gate(ptrace.registers(thread.tid), space)
+        is_inside &= not has_only_ciphertext(thread.process, space)
         return is_inside and status_of(thread.tid, "Threads") == "1"
 
     def on_return(self, thread: Thread, call: SystemCall, result: int) -> None:

@@ -64,14 +64,7 @@ def _time_limit(command: Command) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _serve(tracer: Tracer, client: Client, recorder: Recorder) -> None:
-    """Looks at each process once more when the client is done, and then asks it to end."""
-    tracer.observers.append(client)
-    with client.cleaned_up():
-        tracer.follow(outlive_command=True, until=lambda: client.status is not None)
-        if client.pid and client.status is None:
-            client.status = os.waitstatus_to_exitcode(os.waitpid(client.pid, 0)[1])
-    tracer.settle(_QUIET_SECONDS, _MOST_SECONDS)
+def _record_each_process(tracer: Tracer, recorder: Recorder) -> None:
     processes: Counter[str] = Counter()
     for process in filter(recorder.follows, tracer.processes):
         processes[process.program.name] += 1
@@ -79,6 +72,18 @@ def _serve(tracer: Tracer, client: Client, recorder: Recorder) -> None:
         if recorder.wants(stop, by_default=True):
             with suppress(ProcessLookupError, FileNotFoundError):
                 recorder.record(stop, process, None)
+
+
+def _serve(tracer: Tracer, client: Client, recorder: Recorder | None) -> None:
+    """Looks at each process once more when the client is done, and then asks it to end."""
+    tracer.observers.append(client)
+    with client.cleaned_up():
+        tracer.follow(outlive_command=True, until=lambda: client.status is not None)
+        if client.pid and client.status is None:
+            client.status = os.waitstatus_to_exitcode(os.waitpid(client.pid, 0)[1])
+    tracer.settle(_QUIET_SECONDS, _MOST_SECONDS)
+    if recorder:
+        _record_each_process(tracer, recorder)
     for process in tracer.processes:
         with suppress(ProcessLookupError):
             os.kill(process.pid, signal.SIGTERM)
@@ -96,6 +101,30 @@ def _failure(tracer: Tracer, client: Client | None) -> str | None:
     if not client.pid:
         return f"it ended with status {tracer.status} before it waited for a client"
     return f"its client ended with status {client.status}" if client.status else None
+
+
+def follow(command: Command, tracer: Tracer, recorder: Recorder | None) -> list[bytes]:
+    """Runs the command to its end, or its client's, and returns its outputs."""
+    with (
+        command.stdin.open("rb") as stdin,
+        Path(os.devnull).open("rb") as nothing,
+        TemporaryFile() as stdout,
+        TemporaryFile() as answers,
+        TemporaryFile() as stderr,
+    ):
+        theirs = {0: nothing.fileno(), 1: answers.fileno(), 2: stderr.fileno()}
+        client = Client(command.client, theirs) if command.client else None
+        files = {0: stdin.fileno(), 1: stdout.fileno(), 2: stderr.fileno()}
+        with tracer.started(command.words, files, fixed_addresses=True), _time_limit(command):
+            if client:
+                _serve(tracer, client, recorder)
+            else:
+                tracer.follow(outlive_command=False)
+        if cause := _failure(tracer, client):
+            said = _content(stderr).decode(errors="replace").splitlines()[-_ERROR_LINES_SHOWN:]
+            error = fail(f"{cause}, so there is nothing to verify", command.words[0])
+            raise KeymoatError("\n".join([*said, str(error)]))
+        return [_content(stdout), _content(answers), *map(Path.read_bytes, command.outputs)]
 
 
 def run(
@@ -117,26 +146,7 @@ def run(
         else OwnStops(tracer, recorder, search, command.budget)
     )
     tracer.observers.append(stops)
-    with (
-        command.stdin.open("rb") as stdin,
-        Path(os.devnull).open("rb") as nothing,
-        TemporaryFile() as stdout,
-        TemporaryFile() as answers,
-        TemporaryFile() as stderr,
-    ):
-        theirs = {0: nothing.fileno(), 1: answers.fileno(), 2: stderr.fileno()}
-        client = Client(command.client, theirs) if command.client else None
-        files = {0: stdin.fileno(), 1: stdout.fileno(), 2: stderr.fileno()}
-        with tracer.started(command.words, files, fixed_addresses=True), _time_limit(command):
-            if client:
-                _serve(tracer, client, recorder)
-            else:
-                tracer.follow(outlive_command=False)
-        if cause := _failure(tracer, client):
-            said = _content(stderr).decode(errors="replace").splitlines()[-_ERROR_LINES_SHOWN:]
-            error = fail(f"{cause}, so there is nothing to verify", command.words[0])
-            raise KeymoatError("\n".join([*said, str(error)]))
-        outputs = [_content(stdout), _content(answers), *map(Path.read_bytes, command.outputs)]
+    outputs = follow(command, tracer, recorder)
     if wanted is None and (point := stops.missed()):
         raise fail(f"{command.program or 'the command'} never got to {point}")
     return Run(recorder.snapshots, outputs, stops.notes())

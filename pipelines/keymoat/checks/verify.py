@@ -63,6 +63,13 @@ def verify_process(pid: int, secrets: Sequence[Secret]) -> Findings:
     return findings
 
 
+def with_key_file(command: Command, file: Path) -> Command:
+    words = [word.replace(PLACEHOLDER, str(file)) for word in command.words]
+    stdin = file if str(command.stdin) == PLACEHOLDER else command.stdin
+    client = command.client and command.client.replace(PLACEHOLDER, shlex.quote(str(file)))
+    return replace(command, words=words, stdin=stdin, client=client)
+
+
 class _Runner:
     """Runs the command with each key in turn, always under the same file name."""
 
@@ -73,12 +80,7 @@ class _Runner:
         self._keys = keys or [Key(b"", [])]
         self.searches = [Search([*key.secrets, *secrets]) for key in self._keys]
         self.count = 0
-        words = [word.replace(PLACEHOLDER, str(self._file)) for word in command.words]
-        stdin = self._file if str(command.stdin) == PLACEHOLDER else command.stdin
-        client = command.client and command.client.replace(
-            PLACEHOLDER, shlex.quote(str(self._file))
-        )
-        self._command = replace(command, words=words, stdin=stdin, client=client)
+        self._command = with_key_file(command, self._file)
 
     def run(self, key: int, wanted: Collection[Stop] | None, *, is_for_names: bool = False) -> Run:
         self._file.touch(0o600)

@@ -11,7 +11,7 @@ from click.shell_completion import CompletionItem
 
 from ..analysis.budget import MEBIBYTES, SECONDS, Budget
 from ..analysis.engine import CHOICES
-from ..analysis.request import ENGINES, Request, library_name
+from ..analysis.request import ENGINES, MODES, Request, library_name
 from ..driver.loose_files import SUFFIXES, analyze_files
 from ..formats.results import Results
 from ..formats.rule_files import of_library
@@ -32,6 +32,7 @@ class _Options(TypedDict):
     rules: tuple[Path, ...]
     library: tuple[str, ...]
     engine: str
+    protect: str
     allow_unmodelled: bool
     time_limit: int
     memory_limit: int
@@ -50,6 +51,9 @@ def _analysis_options(command: _Command) -> _Command:
         click.option("--rules", type=PATH, multiple=True, help="A further rules file."),
         click.option("--library", metavar="NAME", multiple=True, help="Add a library's rules."),
         click.option("--allow-unmodelled", is_flag=True, help="Only warn of code with no model."),
+        click.option(
+            "--protect", type=click.Choice(MODES), default="keys", help="How secrets are protected."
+        ),
         click.option("--source", type=PATH, help="A local tarball or tree for the recipe."),
         click.option("--out", type=PATH, default="out", help="Where a recipe's folder goes."),
         click.option(
@@ -75,6 +79,7 @@ def _request(options: _Options) -> Request:
             *options["rules"],
         ],
         engine=options["engine"],
+        protect=options["protect"],
         allow_unmodelled=options["allow_unmodelled"],
         budget=Budget(options["time_limit"], options["memory_limit"]),
     )
@@ -86,7 +91,7 @@ def _request(options: _Options) -> Request:
 def _target(
     name: str, options: _Options, directory: Path | None = None, analysis: str | None = None
 ) -> Target:
-    recipe = read_recipe(name)
+    recipe = read_recipe(name, options["protect"])
     recipe = replace(recipe, analysis=analysis or recipe.analysis)
     return Target(recipe, directory or options["out"] / recipe.name, options["source"])
 
@@ -176,6 +181,7 @@ def harden(
     target = _target(name, options)
     with locked(target.work):
         target.harden(request)
-    results, prefix = Results(target.directory), target.directory / request.flavour
+    results, prefix = Results(target.directory), target.prefix_of(request.flavour)
+    prefix = prefix if options["out"].is_absolute() else prefix.relative_to(Path.cwd())
     text = f"{_describe(results)}\nthe {request.flavour} build is in {prefix}"
     return Answer(text, _about(results) | {"prefix": prefix})

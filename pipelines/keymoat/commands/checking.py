@@ -41,6 +41,7 @@ class _VerifyOptions(TypedDict):
     program: str | None
     secret: tuple[Path, ...]
     pid: int | None
+    stores: str | None
     allow: tuple[Path, ...]
     draft_allow: Path | None
     full: bool
@@ -55,11 +56,28 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
                 "--pid searches a running process: it takes --secret, and no command, --at or --key"
             )
         return verify.verify_process(options["pid"], secrets)
+    return verify.verify_command(*_command_and_keys(words, options), secrets)
+
+
+def _find_telling_stores(words: tuple[str, ...], function: str, options: _VerifyOptions) -> Answer:
+    from ..checks.telling_stores import verify_stores  # noqa: PLC0415 (its decoder is slow to load)
+
+    if any(options[name] for name in ("at", "secret", "pid", "allow", "draft_allow")):
+        raise fail("--stores compares runs: it takes no --at, --secret, --pid or allow-list")
+    verdict = verify_stores(*_command_and_keys(words, options), function)
+    places = [{"place": where, "stores": total} for where, total in verdict.lines.most_common()]
+    data = {"findings": places, "notes": verdict.notes, "scope": verdict.scope}
+    return Answer(verdict.report(in_full=options["full"]), {**data}, bool(places))
+
+
+def _command_and_keys(
+    words: tuple[str, ...], options: _VerifyOptions
+) -> tuple[Command, list[verify.Key]]:
     if not words:
         raise fail("name a command after --, or a process with --pid")
     texts = *words, str(options["stdin"]), options["client"] or ""
     takes_key = any(verify.PLACEHOLDER in text for text in texts)
-    if not takes_key and (options["key"] or not secrets):
+    if not takes_key and (options["key"] or not options["secret"]):
         raise fail(
             "write {key} where the command takes its key file, or name a --secret to search for"
         )
@@ -78,7 +96,7 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
         options["timeout"],
         os.urandom(32),
     )
-    return verify.verify_command(command, keys, secrets)
+    return command, keys
 
 
 @click.command(name="verify", context_settings=_TAKES_A_COMMAND)
@@ -123,6 +141,9 @@ def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
 @click.option(
     "--pid", type=click.IntRange(1, 1 << 22), metavar="PID", help="Search this running process."
 )
+@click.option(
+    "--stores", metavar="FUNCTION", help="Look for telling stores in its first call, instead."
+)
 @click.option("--allow", type=PATH, multiple=True, help="A reviewed allow-list.")
 @click.option("--draft-allow", type=PATH, help="Write the leaks to a new allow-list, for review.")
 @click.option("--full", is_flag=True, help="List every range of bytes, and every stop.")
@@ -144,7 +165,10 @@ def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) ->
       keymoat verify --at return:decrypt --key-format hex -- ./tool -k {key}
       keymoat verify --client './login {key}' -- ./server
       keymoat verify --pid 1234 --secret server.key
+      keymoat verify --stores sign -- ./tool {key}
     """
+    if function := options["stores"]:
+        return _find_telling_stores(words, function, options)
     allowed = [entry for path in options["allow"] for entry in allow_list.read_allow_list(path)]
     draft = options["draft_allow"]
     if draft and draft.exists():

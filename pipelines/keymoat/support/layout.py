@@ -30,6 +30,7 @@ EXTRACT = NATIVE / "keymoat-extract"
 TRANSLATE = NATIVE / "keymoat-translate"
 INSTRUMENT = NATIVE / "keymoat-instrument"
 SUBSTITUTE_PLUGIN = NATIVE / "libsubstitute.so"
+CODECS = [NATIVE / f"{name}.{kind}" for name in ("mask", "encrypt") for kind in ("bc", "s")]
 RUNTIME_OBJECT = NATIVE / "runtime.o"
 RUNTIME_LIBRARY = NATIVE / "libkeymoat.so.1"
 

@@ -1,10 +1,11 @@
 """A recipe: how to get, build, tag and check one target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..analysis.engine import AUTOMATIC, CHOICES
-from ..formats.documents import read_document
+from ..analysis.request import MODES
+from ..formats.documents import Table, read_document
 from ..formats.limits import LIMITS, Limit, limits_in
 from ..formats.rule_files import libraries
 from ..formats.tags import KINDS, Tag, tags_in
@@ -12,6 +13,9 @@ from ..support import layout
 from ..support.errors import fail
 
 _SOURCE_KINDS = ("url", "debian", "crate")
+_BUILD_KEYS = ("packages", "uses", "commands", "links", "install", "prefix", "check", "verify")
+_ANALYSIS_KEYS = ("analysis", "libraries", "rules")
+_DEFAULT_MODE, *_OTHER_MODES = MODES
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Recipe:
     implied_rules: dict[str, list[Path]]
     tags: list[Tag]
     limits: list[Limit]
+    protect: str
 
 
 def stock_recipes() -> dict[str, Path]:
@@ -69,18 +74,29 @@ def _find(target: str) -> Path:
     return known[target]
 
 
-def read_recipe(target: str) -> Recipe:
+def _for_mode(document: Table, protect: str) -> tuple[Table, Table]:
+    """The recipe and its [build], with what the table of that mode has in place of their own."""
+    build = document.table("build")
+    build.allow_only(_BUILD_KEYS)
+    for mode in document.entries.keys() & _OTHER_MODES:
+        document.table(mode).allow_only([*_BUILD_KEYS, *_ANALYSIS_KEYS, *KINDS, *LIMITS])
+    if protect not in document.entries:
+        return document, build
+    own = document.table(protect).entries
+    document = replace(document, entries=document.entries | own)
+    return document, replace(build, entries=build.entries | own)
+
+
+def read_recipe(target: str, protect: str = _DEFAULT_MODE) -> Recipe:
     """`target` is the name of a stock recipe, or the path of a .toml file."""
     path = _find(target)
-    document = read_document(path)
-    document.allow_only(
-        ["version", "analysis", "libraries", "rules", "source", "build", *KINDS, *LIMITS]
+    whole = read_document(path)
+    whole.allow_only(
+        ["version", *_ANALYSIS_KEYS, "source", "build", *_OTHER_MODES, *KINDS, *LIMITS]
     )
-    source, build = document.table("source"), document.table("build")
+    source = whole.table("source")
     source.allow_only([*_SOURCE_KINDS, "sha256"])
-    build.allow_only(
-        ["packages", "uses", "commands", "links", "install", "prefix", "check", "verify"]
-    )
+    document, build = _for_mode(whole, protect)
     kinds = [kind for kind in source.entries if kind in _SOURCE_KINDS]
     mirrors = [Mirror(kind, name) for kind in kinds for name in source.texts(kind)]
     if not mirrors:
@@ -118,4 +134,5 @@ def read_recipe(target: str) -> Recipe:
         implied_rules={name: known[name] for name in implied},
         tags=tags_in(document),
         limits=limits_in(document),
+        protect=protect,
     )

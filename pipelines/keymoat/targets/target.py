@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..analysis import stages
 from ..analysis.engine import stock_files
-from ..analysis.request import Request
+from ..analysis.request import MODES, Request
 from ..driver import link
 from ..driver.cc import RECORD_VARIABLE
 from ..formats.results import SUMMARY, Results
@@ -31,6 +31,7 @@ _INHERITED = {
     "SOURCE",
     "ENGINE",
     "AUDIT",
+    "PROTECT",
     "LLVM",
 }
 _RUNTIME_SYMBOL = b"__keymoat_"
@@ -42,18 +43,22 @@ def _compiler_digest(*native: Path) -> str:
 
 def _used_recipes(recipe: Recipe) -> list[Recipe]:
     paths = (str(recipe.path.parent / name) if is_path(name) else name for name in recipe.uses)
-    used = list(map(read_recipe, paths))
+    used = [read_recipe(path, recipe.protect) for path in paths]
     if nested := next((each for each in used if each.uses), None):
         raise fail(f"'{nested.name}' uses a recipe itself, so it cannot be used", recipe.path)
     return used
 
 
 class Target:
-    """One recipe's folder under out/. Hold its `work` folder's lock while using it."""
+    """One recipe's folder under out/. Hold its `work` folder's lock while using it.
+
+    A mode other than the default may build differently, so all but its product goes in a subfolder.
+    """
 
     def __init__(self, recipe: Recipe, directory: Path, local_source: Path | None) -> None:
         self.recipe = recipe
-        self.directory = directory
+        self._product = directory / MODES[recipe.protect]
+        self.directory = directory if recipe.protect == "keys" else directory / recipe.protect
         self.work = (self.directory / "work").resolve()
         self._tree = self.work / "source"
         self._records = self.work / "links"
@@ -64,7 +69,9 @@ class Target:
         ]
 
     def prefix_of(self, flavour: str) -> Path:
-        return self.directory.absolute() / flavour
+        """The mode's own product counts as "hardened"."""
+        is_product = flavour in ("hardened", self._product.name)
+        return (self._product if is_product else self.directory / flavour).absolute()
 
     def _environment(self, **variables: str) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
@@ -72,6 +79,7 @@ class Target:
             "PATH": f"{layout.commands()}{os.pathsep}{os.environ['PATH']}",
             "CC": "keymoat-cc",
             "CLANG": layout.CLANG,
+            "KEYMOAT_PROTECT": self.recipe.protect,
             "JOBS": str(os.cpu_count() or 1),
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
             RECORD_VARIABLE: str(self._records),
@@ -95,12 +103,12 @@ class Target:
                 raise fail(cause, self.recipe.path)
             shutil.copytree(installed, draft / flavour, symlinks=True)
             shutil.copymode(self.directory, draft / flavour)
-            remove(self.directory / flavour)
-            (draft / flavour).rename(self.directory / flavour)
+            remove(self.prefix_of(flavour))
+            (draft / flavour).rename(self.prefix_of(flavour))
 
     def _remove_links(self) -> None:
         for flavour in "hardened", "audit":
-            remove(self.directory / flavour)
+            remove(self.prefix_of(flavour))
 
     def _origin(self) -> Path:
         source, local = self.recipe.source, self._local_source
@@ -196,6 +204,7 @@ class Target:
         rules = [path for name in implied if name not in shared for path in implied[name]]
         tags, rules = self.recipe.tags + extra.tags, rules + self.recipe.rules + extra.rules
         limits = self.recipe.limits + extra.limits
+        extra = replace(extra, protect=self.recipe.protect)
         return replace(extra, tags=tags, limits=limits, rules=rules, analysis=self.recipe.analysis)
 
     def analyze(self, extra: Request) -> str:
@@ -206,7 +215,7 @@ class Target:
                 keys.append(used._link(Request(engine=extra.engine, budget=extra.budget)))
         request = self.request(extra)
         rules = [*stock_files(request.analysis), *request.rules]
-        inputs = digest(*rules, layout.EXTRACT, layout.INSTRUMENT)
+        inputs = digest(*rules, layout.EXTRACT, layout.INSTRUMENT, *layout.CODECS)
         key = digest(*keys, inputs, repr(request), *self.recipe.links)
 
         def analyze() -> None:
@@ -224,7 +233,7 @@ class Target:
             say(f"  {number} of {len(links)}: {each.output.name}")
             each.finish(bitcode, hardened=True)
         self._install(flavour)
-        prefix = self.directory / flavour
+        prefix = self.prefix_of(flavour)
         if any(each.is_library for each in links):
             (prefix / "lib").mkdir(exist_ok=True)
             shutil.copy(layout.RUNTIME_LIBRARY, prefix / "lib")

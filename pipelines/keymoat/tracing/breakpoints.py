@@ -74,10 +74,16 @@ class Breakpoints(Observer):
             back = thread.process.word(registers["rsp"])
             planted.returns[back, registers["rsp"] + 8] = waiting
             self._plant(thread.process, back)
+        self.pass_breakpoint(thread, address)
+        return True
 
-        # Another thread that passes here during the step is missed.
-        thread.process.write(address, planted.code[address])
+    def remove_all(self, process: Process) -> None:
+        for address, byte in self._planted.pop(process).code.items():
+            process.write(address, byte)
+
+    def pass_breakpoint(self, thread: Thread, address: int) -> None:
+        """Another thread that passes here during the step is missed."""
+        thread.process.write(address, self._planted[thread.process].code[address])
         self._tracer.step(thread)
         if thread.process.read(address, 1):
             thread.process.write(address, _INT3)
-        return True

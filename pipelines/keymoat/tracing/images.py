@@ -22,9 +22,12 @@ from .processes import PAGE, Mapping
 # The sections of runtime/gates/gates.S: the gates, and the distances to where they have closed.
 _GATES, _EXITS = "keymoat_gates", "keymoat_exits"
 _EXECUTABLE = 1
+# The note of runtime/coded/crossings.inc for encryption, and where `keymoat_coding` counts stages.
+_ENCRYPTED = struct.pack("<I8sQ", 0x4B4D0005, b"keymoat", 2)
+_CODING, _STAGES = "__keymoat_coding", 24
 _MOST_OVERLAPPING = 32
 # What the instrumenter and the optimisers add to the names of a function's copies.
-_COPY_SUFFIXES = r"(\.(copy|gated|plain|constprop|isra|\d+))*"
+_COPY_SUFFIXES = r"(\.(coded|copy|gated|plain|constprop|isra|\d+))*"
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class Image:
         section = elf.get_section_by_name(_GATES)
         start, size = (section["sh_addr"], section["sh_size"]) if section else (0, 0)
         self.gates = range(start, start + size)
+        notes = elf.get_section_by_name(".note.keymoat")
+        self.is_encrypted = bool(notes and _ENCRYPTED in notes.data())
         exits = elf.get_section_by_name(_EXITS)
         self.gate_exits = {
             exits["sh_addr"] + 4 * number + distance
@@ -170,6 +175,19 @@ class AddressSpace:
         self.mappings = mappings
         self.images = list(loaded_images(mappings))
         self._located: dict[int, tuple[Image, int] | None] = {}
+
+    @cached_property
+    def stage_counters(self) -> list[int]:
+        """Empty unless the process is encrypted."""
+        if not any(image.is_encrypted for image, _ in self.images):
+            return []
+        runtimes = ((image, bias) for image, bias in self.images if image.gates)
+        return [
+            bias + symbol.address + _STAGES
+            for image, bias in runtimes
+            for symbol in image.symbols
+            if symbol.name == _CODING
+        ]
 
     def mapping_at(self, address: int) -> Mapping | None:
         after = bisect_right(self.mappings, address, key=lambda each: each.start)

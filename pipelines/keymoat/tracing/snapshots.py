@@ -100,6 +100,11 @@ def is_in_gate(registers: dict[str, int], space: AddressSpace) -> bool:
     return bool(is_between or (stack and stack.is_left_out_of_cores))
 
 
+def has_only_ciphertext(process: Process, space: AddressSpace) -> bool:
+    """An encrypted process keeps its promise inside a gate too, but while it stages a call."""
+    return bool(space.stage_counters) and not any(map(process.word, space.stage_counters))
+
+
 def _is_fixed(mapping: Mapping) -> bool:
     return mapping.is_file and mapping.rights[1::2] == "-p"
 
@@ -169,6 +174,7 @@ class Camera:
         mappings = snapshot.space.mappings
         # Under mprotect, a gate opens its pages to everybody.
         skips_protected = snapshot.in_gate and not any(each.key for each in mappings)
+        skips_protected &= not has_only_ciphertext(self._process, snapshot.space)
         readable = [
             each
             for each in mappings

@@ -1,0 +1,25 @@
+// The code generator of a masked or encrypted unit. It runs in lld, once the optimiser has.
+#pragma once
+
+#include "llvm/IR/Module.h"
+#include "llvm/Pass.h"
+#include "llvm/Support/Error.h"
+
+namespace keymoat {
+
+/// Does without what the compiler would use memory for behind the rewriter's back.
+llvm::Error prepare(llvm::Function &F);
+/// The same for the parameters that come on the stack. It hides their origin, so it comes last.
+void pinParameters(llvm::Function &F);
+
+/// Sends the loads and stores of a coded function through the codec.
+llvm::Error rewriteAccesses(llvm::Function &F);
+
+/// The passes over machine code, in their order. The last sends the frame's slots through the codec.
+llvm::Pass *reserveRegisters(bool Encrypts);
+llvm::Pass *widenSlots();
+llvm::Pass *rewriteFrames(bool Encrypts, std::string &Problems);
+
+llvm::Expected<std::string> generateAssembly(llvm::Module &M, llvm::StringRef Codec);
+
+} // namespace keymoat

@@ -1,0 +1,19 @@
+// Functions of one number, which would otherwise take a secret to plain code for next to nothing.
+
+#include "versions.h"
+
+#include <ctype.h>
+
+uint32_t VERSION(htonl)(uint32_t number) { return __builtin_bswap32(number); }
+uint16_t VERSION(htons)(uint16_t number) { return __builtin_bswap16(number); }
+int VERSION(abs)(int number) { return __builtin_abs(number); }
+long VERSION(labs)(long number) { return __builtin_labs(number); }
+int VERSION(ffs)(int number) { return __builtin_ffs(number); }
+int VERSION(ffsl)(long number) { return __builtin_ffsl(number); }
+
+INLINE int look_up(const int32_t **table, int character) {
+  return INT8_MIN <= character && character <= UINT8_MAX ? (*table)[character] : character;
+}
+
+int VERSION(tolower)(int character) { return look_up(__ctype_tolower_loc(), character); }
+int VERSION(toupper)(int character) { return look_up(__ctype_toupper_loc(), character); }
