@@ -43,6 +43,9 @@ constexpr llvm::StringLiteral CodecFlag = "keymoat.codec";
 /// On a function whose stores go through the codec, and on the variable of the secret globals.
 constexpr llvm::StringLiteral CodedAttribute = "keymoat-coded", CodedSuffix = ".coded";
 
+/// On a function of runtime/coded/, whose calls and assembly are right as they are.
+constexpr llvm::StringLiteral OwnAttribute = "keymoat-own";
+
 /// On a load or store: whether it "must" or "may" touch coded memory, or is "unlikely" to.
 constexpr llvm::StringLiteral AccessMetadata = "keymoat.access";
 

@@ -235,6 +235,8 @@ int __keymoat_fseek(FILE *stream, long offset, int whence);
 int __keymoat_fsetpos(FILE *stream, const fpos_t *position);
 // Null means stdin.
 int __keymoat_stream_is_protected(FILE *stream);
+// Makes stdin unbuffered.
+void __keymoat_stop_reading_ahead(const char *unused);
 // Wipes what has been read from a protected buffer. Null means stdin.
 void __keymoat_forget_input(FILE *stream);
 // Flushes a stream and wipes its buffer.

@@ -32,6 +32,7 @@ extern _Thread_local struct keymoat_coder {
   uint64_t blocked;  // The signals that wait now.
   uint64_t mask;     // The program's own mask of signals, meanwhile.
   void *entry;       // The frame from which coded code was entered.
+  uint64_t ticks;    // So many more rounds of a loop, and then the signals are let in.
 } __keymoat_coder __attribute__((tls_model("initial-exec")));
 static_assert(offsetof(struct keymoat_coder, blocked) == CODER_BLOCKED, "see layout.h");
 static_assert(offsetof(struct keymoat_coder, mask) == CODER_MASK, "see layout.h");

@@ -44,6 +44,9 @@
 #define CODEC_NONE 0
 #define CODEC_MASK 1
 #define CODEC_ENCRYPT 2
+// The first of the vector registers that each keeps for itself.
+#define MASK_REGISTER 12
+#define ENCRYPT_REGISTER 8
 #define CODEC_NOTE 0x4B4D0005
 
 // An address that has these top bits is of coded memory.
@@ -61,6 +64,7 @@
 #define CODER_BLOCKED 32
 #define CODER_MASK 40
 #define CODER_ENTRY 48
+#define CODER_TICKS 56
 
 // Before a function that has a coded copy stand these 8 bytes, and the distance to that copy.
 #define COPY_MARK 0x6465646f63a17c93

@@ -4,6 +4,8 @@
 
 #include "Modules.h"
 
+#include "runtime/layout.h"
+
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
@@ -15,7 +17,7 @@ constexpr int Word = 8;
 constexpr unsigned VectorRegisters = 16;
 
 /// The vector registers from this one on are those of runtime/coded/mask.S or encrypt.S.
-constexpr unsigned firstOfCodec(bool Encrypts) { return Encrypts ? 8 : 12; }
+constexpr unsigned firstOfCodec(bool Encrypts) { return Encrypts ? ENCRYPT_REGISTER : MASK_REGISTER; }
 
 /// Calls `Self::rewrite` for each coded function.
 template <typename Self> class CodedPass : public llvm::MachineFunctionPass {

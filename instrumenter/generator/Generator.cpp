@@ -7,7 +7,6 @@
 #include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/CommandLine.h"
@@ -95,8 +94,9 @@ Expected<std::string> generateAssembly(Module &M, StringRef Codec) {
       constrain(F);
     }
   }
-  if (!wantsDebugInformation(M))
-    StripDebugInfo(M);
+  // Without this list none is written, and the instructions keep their lines for an error.
+  if (NamedMDNode *Units = M.getNamedMetadata("llvm.dbg.cu"); Units && !wantsDebugInformation(M))
+    M.eraseNamedMetadata(Units);
   return compile(M, Codec == "encrypt");
 }
 

@@ -4,6 +4,7 @@
 #include "Generator.h"
 #include "Modules.h"
 
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
@@ -61,6 +62,29 @@ unsigned firstOnStack(const FunctionType &Type) {
   return Registers - std::min(Wide, Registers);
 }
 
+/// One that only works through a buffer ends soon enough.
+bool mayRunLong(const Loop &L) {
+  auto MayWait = [](const Instruction &I) {
+    const auto *Load = dyn_cast<LoadInst>(&I);
+    const auto *Call = dyn_cast<CallInst>(&I);
+    return (Load && !Load->isSimple() && !Load->getPointerAddressSpace()) ||
+           (!Load && I.isAtomic()) || (Call && !Call->getIntrinsicID() && !Call->isInlineAsm());
+  };
+  return !L.isInnermost() || L.hasNoExitBlocks() ||
+         any_of(L.blocks(), [&](const BasicBlock *Block) { return any_of(*Block, MayWait); });
+}
+
+/// Signals wait while coded code runs, so it lets them in now and then.
+void addTicks(Function &F) {
+  const DominatorTree Dominators(F);
+  for (const Loop *Outermost : LoopInfo(Dominators)) {
+    IRBuilder<> Builder(Outermost->getHeader(), Outermost->getHeader()->getFirstInsertionPt());
+    auto *Type = FunctionType::get(Builder.getInt64Ty(), false);
+    if (mayRunLong(*Outermost))
+      Builder.CreateCall(InlineAsm::get(Type, "keymoat_tick $0", "=r,~{flags}", true));
+  }
+}
+
 bool usesX87(const Instruction &I) {
   auto IsLong = [](const Value *V) { return V->getType()->isX86_FP80Ty(); };
   return IsLong(&I) || any_of(I.operands(), IsLong);
@@ -68,7 +92,7 @@ bool usesX87(const Instruction &I) {
 
 bool followsUnknownPointer(const IntrinsicInst &Call) {
   return Call.mayReadOrWriteMemory() && !isa<MemIntrinsic>(Call) && !Call.isAssumeLikeIntrinsic() &&
-         !is_contained({Intrinsic::prefetch, Intrinsic::stackrestore}, Call.getIntrinsicID()) &&
+         !is_contained({Intrinsic::load_relative, Intrinsic::prefetch, Intrinsic::stackrestore}, Call.getIntrinsicID()) &&
          any_of(Call.args(), [](Value *Each) { return Each->getType()->isPtrOrPtrVectorTy(); });
 }
 
@@ -103,6 +127,8 @@ Error simplify(Instruction &I) {
 } // namespace
 
 Error prepare(Function &F) {
+  if (!F.hasFnAttribute(OwnAttribute))
+    addTicks(F);
   scalarizeMaskedAccesses(F);
   for (Instruction *I : to_vector(make_pointer_range(instructions(F))))
     if (Error Failure = simplify(*I))

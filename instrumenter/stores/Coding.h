@@ -6,9 +6,6 @@
 
 namespace keymoat {
 
-/// On a function of runtime/coded/, whose calls and assembly are right as they are.
-constexpr llvm::StringLiteral OwnAttribute = "keymoat-own";
-
 /// Marks each access with what the plan says of it, so that its copies carry that too.
 void markAccesses(llvm::Module &M, const Coding &C, const Numbering &Ids);
 

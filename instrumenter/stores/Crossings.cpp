@@ -181,6 +181,9 @@ void callThroughStub(CallBase &Call, const OutsideCall *How, Support Find) {
   if (HasResult)
     Call.replaceAllUsesWith(Builder.CreateLoad(
         Call.getType(), Builder.CreateStructGEP(Layout, Plain, Passed.size()), /*isVolatile=*/true));
+  // A version may have had a secret computed.
+  Builder.CreateStore(Constant::getNullValue(Fields.back()),
+                      Builder.CreateStructGEP(Layout, Plain, Passed.size()), /*isVolatile=*/true);
   Call.eraseFromParent();
 }
 

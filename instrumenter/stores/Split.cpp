@@ -8,7 +8,6 @@
 
 #include "runtime/layout.h"
 
-#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -25,20 +24,14 @@ bool entersGate(StringRef Name) {
          Name == "__keymoat_use_copier";
 }
 
-Function *calleeOf(const CallBase &Call) {
-  return dyn_cast<Function>(Call.getCalledOperand()->stripPointerCastsAndAliases());
+/// As the rules know it.
+StringRef nameOf(const Function &F) {
+  return F.hasFnAttribute(BoundAttribute) ? F.getFnAttribute(BoundAttribute).getValueAsString()
+                                          : GlobalValue::dropLLVMManglingEscape(F.getName());
 }
 
-/// A signal handler could be what `Load` waits for.
-bool mayAwaitHandler(const LoadInst &Load) {
-  if (Load.isSimple() || Load.getPointerAddressSpace())
-    return false;
-  const Value *Object = getUnderlyingObject(Load.getPointerOperand());
-  if (const auto *Variable = dyn_cast<GlobalVariable>(Object))
-    return !Variable->isConstant() &&
-           (!Variable->hasLocalLinkage() ||
-            !all_of(Variable->users(), [](const User *Each) { return isa<LoadInst>(Each); }));
-  return !isa<AllocaInst>(Object) && Load.getType()->isIntegerTy(32);
+Function *calleeOf(const CallBase &Call) {
+  return dyn_cast<Function>(Call.getCalledOperand()->stripPointerCastsAndAliases());
 }
 
 /// The compiler would call the loader for its address.
@@ -73,7 +66,7 @@ class Splitter {
 public:
   Splitter(Module &M, const Coding &C, bool Borrows) : M(M), C(C), Borrows(Borrows) {
     for (Function &F : M)
-      if (F.isDeclarationForLinker() && F.hasAddressTaken() && C.Calls.contains(F.getName()))
+      if (F.isDeclarationForLinker() && F.hasAddressTaken() && C.Calls.contains(nameOf(F)))
         PointedTo.push_back(&F);
   }
 
@@ -158,8 +151,6 @@ private:
                            "unwinds; compile without -fexceptions");
       if (isa<IndirectBrInst, CallBrInst>(I))
         return errorAt(*I, "a computed goto or an 'asm goto' cannot be masked or encrypted");
-      if (auto *Load = dyn_cast<LoadInst>(I); Load && mayAwaitHandler(*Load))
-        IRBuilder<>(I).CreateCall(&support("poll"));
       if (auto *Call = dyn_cast<CallInst>(I))
         if (Error Failure = redirect(*Call))
           return Failure;
@@ -219,7 +210,7 @@ private:
   }
 
   Error callOutside(CallInst &Call, Function &Callee, bool IsOwn) {
-    const StringRef Name = GlobalValue::dropLLVMManglingEscape(Callee.getName());
+    const StringRef Name = nameOf(Callee);
     OutsideCall How = C.Calls.lookup(Name);
     How.IsRuntime = Name.starts_with("__keymoat_");
     if (!IsOwn && !How.Version.empty()) {
@@ -247,7 +238,7 @@ private:
     tryCopy(Call);
     for (Function *Each : PointedTo) {
       if (Each->getFunctionType() != Call.getFunctionType() ||
-          C.Calls.lookup(Each->getName()).IsHardened)
+          C.Calls.lookup(nameOf(*Each)).IsHardened)
         continue;
       Value *IsIt = IRBuilder<>(&Call).CreateICmpEQ(Call.getCalledOperand(), Each);
       auto &Direct = cast<CallInst>(duplicate(Call, IsIt));

@@ -11,6 +11,8 @@
 #define SAVED_ENTRY 48
 #define SAVED_RETURN 56
 #define CALL_FRAME 72
+#define TICKS 8192
+#define TICK_FRAME (96 + 32 * CODEC_REGISTER)
 
   .section .note.keymoat, "a", @note
   .p2align 2
@@ -61,6 +63,7 @@
 1:
   mov %r9, %rdi
   mov %r8, %fs:CODER_BLOCKED(%rdi)
+  movq $TICKS, %fs:CODER_TICKS(%rdi)
   keymoat_load_codec
 .endm
 
@@ -183,3 +186,44 @@ keymoat_crossing keymoat_cross_out, %rsp, keymoat_suspend, keymoat_resume
 keymoat_crossing keymoat_cross_out_twice, %r9, keymoat_suspend, keymoat_resume
 // For a function of the runtime's that neither waits nor calls back. The key stays in its registers.
 keymoat_crossing keymoat_cross_out_briefly, %rsp, keymoat_suspend_briefly, keymoat_resume_briefly
+
+// A long loop may be waiting for a handler, or to be cancelled. This changes the flags and `scratch`.
+.macro keymoat_tick scratch
+  mov __keymoat_coder@gottpoff(%rip), \scratch
+  decq %fs:CODER_TICKS(\scratch)
+  jnz .Lkeymoat_tick\@
+  cmpq $0, %fs:CODER_BLOCKED(\scratch)
+  je .Lkeymoat_tick\@
+  call keymoat_let_signals_in
+.Lkeymoat_tick\@:
+.endm
+
+.macro keymoat_for_other_registers general, vector
+  .set .Lkeymoat_slot, 0
+  .irp register, rax, rbx, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+  \general %\register, .Lkeymoat_slot, %rsp
+  .set .Lkeymoat_slot, .Lkeymoat_slot + 8
+  .endr
+  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+  .if \number < CODEC_REGISTER
+  \vector \number, 96+32*\number, %rsp
+  .endif
+  .endr
+.endm
+
+keymoat_function keymoat_let_signals_in
+  .cfi_undefined %rip
+  sub $TICK_FRAME, %rsp
+  keymoat_for_other_registers keymoat_put, keymoat_put_ymm
+  mov %rsp, %rbx
+  and $-16, %rsp
+  .irp register, edi, esi, edx, ecx, r8d, r9d
+  xor %\register, %\register
+  .endr
+  mov __keymoat_take_signals@GOTPCREL(%rip), %r10
+  call keymoat_cross_out
+  mov %rbx, %rsp
+  keymoat_for_other_registers keymoat_get, keymoat_get_ymm
+  add $TICK_FRAME, %rsp
+  ret
+keymoat_end keymoat_let_signals_in

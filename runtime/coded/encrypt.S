@@ -8,6 +8,8 @@
 
 #include <asm/unistd.h>
 
+#define CODEC_REGISTER ENCRYPT_REGISTER
+
   .section .rodata
   .p2align 5
 .Lkeymoat_one:

@@ -6,6 +6,8 @@
 
 #include "layout.h"
 
+#define CODEC_REGISTER MASK_REGISTER
+
   .section .rodata
   .p2align 4
 .Lkeymoat_round_key:  // The first digits of pi. It only keeps the state from being symmetric.

@@ -138,9 +138,3 @@ void *SUPPORT(copy_of)(char *function) {
 }
 
 // NOLINTEND(performance-no-int-to-ptr)
-
-// A loop may be waiting for a handler to set a flag.
-void SUPPORT(poll)(void) {
-  if (AS_IT_LIES(word, &__keymoat_coder.blocked))
-    __keymoat_take_signals();
-}

@@ -45,6 +45,8 @@ void keymoat_protect_stream_with(FILE *stream, keymoat_label label) {
   flockfile(stream);
   if (!__keymoat_stream_is_protected(stream) && stream->_flags & BUFFERS_A_FILE) {
     const int saved_errno = errno;
+    if (keymoat_settings.codec && stream->_IO_read_ptr < stream->_IO_read_end)
+      (void)fflush(stream); // A file takes back what was read ahead.
     const size_t size = stream->_IO_buf_base ? stream->_IO_buf_end - stream->_IO_buf_base : PAGE;
     char *buffer = keymoat_heap_allocate(size, LEAST_ALIGNMENT, label);
     if (buffer && stream->_IO_buf_base)
@@ -136,6 +138,11 @@ static uint32_t drain(void *block) {
   }
   funlockfile(stream);
   return 0;
+}
+
+void __keymoat_stop_reading_ahead(const char *unused) {
+  (void)unused;
+  (void)setvbuf(stdin, NULL, _IONBF, 0);
 }
 
 // The bytes that a masked or encrypted program has been given already.

@@ -1,5 +1,6 @@
 """A recipe: how to get, build, tag and check one target."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,7 +84,10 @@ def _for_mode(document: Table, protect: str) -> tuple[Table, Table]:
     if protect not in document.entries:
         return document, build
     own = document.table(protect).entries
-    document = replace(document, entries=document.entries | own)
+    # An entry finds its line by its heading, so those that it replaces must not be found.
+    replaced = re.compile(rf"^\s*\[\[\s*({'|'.join(own)})\s*\]\]")
+    lines = [replaced.sub("", line).replace(f"[[{protect}.", "[[") for line in document.lines]
+    document = replace(document, entries=document.entries | own, lines=lines)
     return document, replace(build, entries=build.entries | own)
 
 

@@ -5,6 +5,7 @@
 set -eu
 rm -f rsa ecdsa ed25519
 for kind in rsa ecdsa; do
+  "$1/bin/ssh" -Q key | grep -q $kind || continue  # These need OpenSSL.
   "$1/bin/ssh-keygen" -q -t $kind -m PKCS8 -N '' -f $kind
   cp $kind $kind.secret
   "$1/bin/ssh-keygen" -q -p -P '' -N '' -f $kind

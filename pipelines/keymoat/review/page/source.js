@@ -5,6 +5,7 @@ const MARKS = [
   [buffers, "secret", rows => `secret: ${distinct(rows, "name").join(", ")}`],
   [tables.crypto_operations, "crypto", rows => ["crypto", distinct(rows, "name").slice(0, 3).join(", ")]
     .filter(Boolean).join(": ")],
+  [tables.coded_accesses, "crypto", rows => `coded: ${distinct(rows, "certainty").join(", ")}`],
   [gates, "gate", rows => `gate: ${distinct(rows, "kind").join(", ")}`],
   [tables.declassified, "released", rows => `declassified: ${distinct(rows, "reason").join(", ")}`],
 ];
