@@ -97,6 +97,7 @@ bench: build
 	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r requirements-bench.txt
 	tools/install-packages these openssl time
 	$(VENV)/python benchmarks/overhead.py
+	$(VENV)/python benchmarks/modes.py
 	$(VENV)/python benchmarks/analysis.py
 	$(VENV)/python benchmarks/runtime.py
 	$(VENV)/python benchmarks/domains.py

@@ -50,7 +50,7 @@ def _exchange(peer: socket.socket, request: bytes, expected: bytes) -> None:
 
 def ssh_agent(setting: Setting) -> tuple[list[object], Callable[[], Request]]:
     """An Ed25519 signature. The agent decrypts its shielded key for each."""
-    programs, key = setting.prefix.with_name("plain") / "bin", setting.folder / "key"
+    programs, key = setting.plain / "bin", setting.folder / "key"
     _run(setting, programs / "ssh-keygen", "-t", "ed25519", "-N", "", "-f", key)
     public = base64.b64decode(key.with_suffix(".pub").read_bytes().split()[1])
     body = bytes([_SIGN_REQUEST]) + struct.pack(">I", len(public)) + public + bytes(8)
@@ -134,7 +134,7 @@ def mbedtls(setting: Setting) -> tuple[list[object], Callable[[], Request]]:
 
 def wolfssl(setting: Setting) -> tuple[list[object], Callable[[], Request]]:
     port, connect = _over_tls(setting)
-    (setting.folder / "certs").symlink_to(setting.prefix.parent / "work/source/certs")
+    (setting.folder / "certs").symlink_to(setting.plain.parent / "work/source/certs")
     options = f"-d -g -i -x -v d -p {port} -k rsa.pem -c rsa.crt".split()
     return [setting.copy / "bin/wolfssl-server", *options], connect
 

@@ -46,6 +46,7 @@ class Setting:
     prefix: Path
     folder: Path
     backend: str
+    plain: Path
 
     @property
     def copy(self) -> Path:
@@ -63,10 +64,10 @@ class Setting:
 
 
 @contextmanager
-def set_up(parent: Path, prefix: Path, backend: str) -> Iterator[Setting]:
+def set_up(parent: Path, prefix: Path, backend: str, plain: Path | None = None) -> Iterator[Setting]:
     """Where a file's pages lie in memory changes the speed of its code, so all are laid anew."""
     with tempfile.TemporaryDirectory(dir=parent) as name:
-        setting = Setting(prefix, Path(name), backend)
+        setting = Setting(prefix, Path(name), backend, plain or prefix.with_name("plain"))
         for each in parent, setting.folder:
             each.chmod(0o755)  # A server that starts as root reads them as nobody.
         unused = shutil.ignore_patterns("include", "share")
@@ -114,8 +115,8 @@ def cpu_nanoseconds(processes: Iterable[object]) -> int:
 @contextmanager
 def workload(setting: Setting, *arguments: object) -> Iterator[Subject]:
     """A program of workloads/, which times itself."""
-    target, folder = setting.prefix.parent.name, setting.folder
-    program, plain = folder.parent / target, setting.prefix.with_name("plain")
+    target = next(each.name for each in setting.prefix.parents if each.name in LIBRARIES)
+    folder, program, plain = setting.folder, setting.folder.parent / target, setting.plain
     if not program.exists():
         flags = ["-O2", f"-I{plain}/include", f"-L{plain}/lib", LIBRARIES[target]]
         subprocess.run([layout.CLANG, WORKLOADS / f"{target}.c", *flags, "-o", program], check=True)

@@ -52,9 +52,11 @@
 // An address that has these top bits is of coded memory.
 #define DISTRICT_SHIFT 42
 #define DISTRICT_NUMBER 16
-// The address of a word and that of its nonce differ in this bit. In the district it is clear, so the
-// GS segment can add it.
+// From a word to its nonce, this bit flips and the skew is added. In the district the bit is clear, so
+// the GS segment does both. A CPU tells addresses apart by their low bits first: with no skew, it would
+// take the two for each other, at five times the cost.
 #define NONCE_BIT 43
+#define NONCE_SKEW 0x15840
 
 #define CODING_BLOCKED 0
 #define CODING_DESCRIPTORS 8
@@ -74,7 +76,7 @@
 #define CODED_SELDOM 1
 #define CODED_MAYBE 2
 #define CODED_MOSTLY 3
-#define CODED_ON_STACK 4
+#define CODED_NEAR 4 // Always, and in the district.
 #define CODED_GLOBAL 5
 // what another thread may be writing meanwhile,
 #define SHARES_NOTHING 0

@@ -75,17 +75,19 @@ private:
   }
 
   static unsigned codingOf(const Value *Object, unsigned Otherwise) {
+    if (const auto *Parameter = dyn_cast<Argument>(Object)) {
+      const AttributeSet Known = Parameter->getParent()->getAttributes().getParamAttrs(Parameter->getArgNo());
+      return Known.hasAttribute(CodedAttribute) ? CODED_NEAR : Known.hasAttribute(PlainAttribute) ? CODED_NEVER : Otherwise;
+    }
     const auto *Global = dyn_cast<GlobalVariable>(Object);
     if (isa<AllocaInst>(Object) || (Global && Global->hasAttribute(CodedAttribute)))
-      return Global ? CODED_GLOBAL : CODED_ON_STACK;
+      return Global ? CODED_GLOBAL : CODED_NEAR;
     return Global && (Global->hasExactDefinition() || Global->isThreadLocal()) ? CODED_NEVER
                                                                                : Otherwise;
   }
 
-  /// The optimiser drops the plan's mark from an access that it has changed.
   static unsigned plannedCoding(const Instruction &I) {
-    const MDNode *Mark = I.getMetadata(AccessMetadata);
-    const StringRef Certainty = Mark ? cast<MDString>(Mark->getOperand(0))->getString() : "may";
+    const StringRef Certainty = certaintyOf(I);
     return Certainty == "must" ? CODED_MOSTLY : Certainty == "may" ? CODED_MAYBE : CODED_SELDOM;
   }
 
@@ -96,14 +98,14 @@ private:
     getUnderlyingObjects(Address, Objects, nullptr, /*MaxLookup=*/0);
     const unsigned Planned = plannedCoding(I);
     const auto Codings = map_range(Objects, [&](auto *Each) { return codingOf(Each, Planned); });
-    const bool IsPrivate = all_of(Objects, [&](auto *Each) { return Private.contains(Each); });
+    const bool IsPrivate = F.hasFnAttribute(AloneAttribute) || all_of(Objects, [&](auto *Each) { return Private.contains(Each); });
     const unsigned Shares = IsPrivate                        ? SHARES_NOTHING
                             : I.isVolatile() || I.isAtomic() ? SHARES_ITSELF
                                                              : SHARES_NEIGHBOURS;
     const unsigned Coded = !Objects.empty() && all_equal(Codings) ? *Codings.begin() : CODED_MAYBE;
     // What the source says of a pointer's alignment is often untrue, and x86 does not mind.
     const KnownBits Low = computeKnownBits(Address, Layout).trunc(3);
-    const bool IsKnown = Coded >= CODED_ON_STACK && Low.isConstant();
+    const bool IsKnown = Coded >= CODED_NEAR && Low.isConstant();
     return {Address, IsKnown ? unsigned(Low.getConstant().getZExtValue()) : ANY_OFFSET, Coded, Shares};
   }
 
@@ -114,7 +116,7 @@ private:
   }
 
   CallInst *primitive(StringRef Name, ArrayRef<Value *> Arguments) {
-    Function *Callee = F.getParent()->getFunction((PrimitivePrefix + Name + CodedSuffix).str());
+    Function *Callee = &primitiveCalled(F, Name);
     CallInst *Call = Builder.CreateCall(Callee, Arguments);
     Call->setAttributes(Callee->getAttributes().removeFnAttributes(F.getContext()));
     if (Callee->hasFnAttribute(Attribute::AlwaysInline))
@@ -311,6 +313,15 @@ private:
 };
 
 } // namespace
+
+Function &primitiveCalled(Function &Caller, StringRef Name) {
+  return *Caller.getParent()->getFunction((PrimitivePrefix + Name + CodedSuffix).str());
+}
+
+StringRef certaintyOf(const Instruction &I) {
+  const MDNode *Mark = I.getMetadata(AccessMetadata);
+  return Mark ? cast<MDString>(Mark->getOperand(0))->getString() : "may";
+}
 
 Error rewriteAccesses(Function &F) { return Rewriter(F).rewrite(); }
 

@@ -27,7 +27,6 @@ using Machine = TargetMachine;
 void constrain(Function &F) {
   F.removeFnAttr(Attribute::OptimizeNone); // The quick instruction selector does not mark its slots.
   F.addFnAttr(Attribute::NoRedZone);       // A macro may make a call.
-  F.addFnAttr("disable-tail-calls", "true");
   F.addFnAttr("target-features",
               (F.getFnAttribute("target-features").getValueAsString() + ",+avx,-vzeroupper").str());
 }
@@ -76,6 +75,11 @@ Expected<std::string> compile(Module &M, bool Encrypts) {
 } // namespace
 
 Expected<std::string> generateAssembly(Module &M, StringRef Codec) {
+  for (Function *F : to_vector(make_pointer_range(M)))
+    if (F->hasFnAttribute(CodedAttribute) && !F->hasFnAttribute(OwnAttribute)) {
+      mergeAccesses(*F);
+      makeVariants(*F);
+    }
   for (Function &F : M) {
     if (!F.hasFnAttribute(CodedAttribute))
       continue;

@@ -7,6 +7,18 @@
 
 namespace keymoat {
 
+/// On a variant: a parameter leads to ordinary memory, or the process has only one thread.
+constexpr llvm::StringLiteral PlainAttribute = "keymoat-plain", AloneAttribute = "keymoat-alone";
+
+/// A `keymoat_primitive_` function of runtime/coded/, in the module of `Caller`.
+llvm::Function &primitiveCalled(llvm::Function &Caller, llvm::StringRef Name);
+
+/// The plan's word on an access. The optimiser drops that from one that it has changed.
+llvm::StringRef certaintyOf(const llvm::Instruction &I);
+
+void mergeAccesses(llvm::Function &F);
+void makeVariants(llvm::Function &F);
+
 /// Does without what the compiler would use memory for behind the rewriter's back.
 llvm::Error prepare(llvm::Function &F);
 /// The same for the parameters that come on the stack. It hides their origin, so it comes last.

@@ -114,8 +114,10 @@ Error simplify(Instruction &I) {
     return errorAt(I, "the accesses of '" + Intrinsic->getCalledFunction()->getName() +
                           "' cannot be masked or encrypted");
   } else if (auto *Call = dyn_cast<CallInst>(&I); Call && !Intrinsic && !Call->isInlineAsm()) {
-    for (unsigned At = firstOnStack(*Call->getFunctionType()); At < Call->arg_size(); At++)
+    for (unsigned At = firstOnStack(*Call->getFunctionType()); At < Call->arg_size(); At++) {
       Call->setArgOperand(At, pinToRegister(Builder, Call->getArgOperand(At)));
+      Call->setTailCallKind(CallInst::TCK_None);
+    }
   }
   if (Simpler) {
     I.replaceAllUsesWith(Simpler);

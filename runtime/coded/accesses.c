@@ -78,7 +78,7 @@ ASIDE __attribute__((cold)) static void store_slowly(char *at, word value, size_
 INLINE bool takes_coded_path(const char *at, int coded) {
   if (coded == CODED_MAYBE)
     return in_district(at);
-  return coded >= CODED_ON_STACK || (coded == CODED_MOSTLY && LIKELY(in_district(at)));
+  return coded >= CODED_NEAR || (coded == CODED_MOSTLY && LIKELY(in_district(at)));
 }
 
 INLINE bool takes_plain_path(const char *at, int coded) {
@@ -168,6 +168,13 @@ PRIMITIVE void keymoat_primitive_store_pair(char *at, pair value, size_t offset,
   }
   store_slowly(at, value[0], WORD);
   store_slowly(at + WORD, value[1], WORD);
+}
+
+// For the choice of a variant.
+PRIMITIVE bool keymoat_primitive_is_alone(void) { return is_alone(); }
+PRIMITIVE bool keymoat_primitive_is_plain(const char *at) { return takes_plain_path(at, CODED_MAYBE); }
+PRIMITIVE bool keymoat_primitive_has_near_words(const char *at) {
+  return in_district(at) && !offset_in_word(at);
 }
 
 // An atomic compare-and-swap of an aligned integer. It returns what was there.

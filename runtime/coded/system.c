@@ -2,6 +2,8 @@
 
 #include "versions.h"
 
+#include <arpa/inet.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -104,6 +106,77 @@ ssize_t VERSION(sendmsg)(int socket, struct msghdr *message, int flags) {
 }
 ssize_t VERSION(recvmsg)(int socket, struct msghdr *message, int flags) {
   return move_message(socket, message, flags, false);
+}
+
+int VERSION(inet_pton)(int family, const char *text, void *address) {
+  const size_t length = length_of(text);
+  const size_t size = family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+  char *stage = __keymoat_stage(part_size(size) + part_size(length));
+  const int result = inet_pton(family, copy_to_stage(stage + part_size(size), text, length), stage);
+  copy_from_stage(address, stage, result > 0 ? size : 0);
+  __keymoat_unstage(stage);
+  return result;
+}
+
+// A list that ends with a null pointer, or is one.
+static size_t size_of_texts(char *const *texts) {
+  size_t total = part_size(WORD);
+  for (; texts && *texts; texts++)
+    total += 2 * WORD + part_size(length_of(*texts));
+  return total;
+}
+
+static char *stage_text(char **next, const char *text) {
+  const size_t length = length_of(text);
+  return copy_to_stage(take_part(next, length), text, length);
+}
+
+static char **stage_texts(char **next, char *const *texts) {
+  size_t count = 0;
+  while (texts && texts[count])
+    count++;
+  char **list = (char **)take_part(next, (count + 1) * WORD);
+  for (size_t i = 0; i < count; i++)
+    AS_IT_LIES(word, list + i) = (word)stage_text(next, texts[i]);
+  return list;
+}
+
+enum start { EXECUTE, SEARCH_AND_EXECUTE, SPAWN, SEARCH_AND_SPAWN };
+
+static int start(enum start how, pid_t *child, const char *path, const void *actions,
+                 const void *attributes, char *const *arguments, char *const *variables) {
+  char *stage = __keymoat_stage(part_size(sizeof *child) + part_size(length_of(path)) +
+                                size_of_texts(arguments) + size_of_texts(variables));
+  char *next = stage + part_size(sizeof *child);
+  path = stage_text(&next, path);
+  arguments = stage_texts(&next, arguments), variables = stage_texts(&next, variables);
+  const int result =
+      how == EXECUTE              ? execve(path, arguments, variables)
+      : how == SEARCH_AND_EXECUTE ? execvpe(path, arguments, variables)
+      : how == SPAWN ? posix_spawn((pid_t *)stage, path, actions, attributes, arguments, variables)
+                     : posix_spawnp((pid_t *)stage, path, actions, attributes, arguments, variables);
+  if (child && !result)
+    *child = AS_IT_LIES(pid_t, stage);
+  __keymoat_unstage(stage);
+  return result;
+}
+
+int VERSION(execve)(const char *path, char *const *arguments, char *const *variables) {
+  return start(EXECUTE, NULL, path, NULL, NULL, arguments, variables);
+}
+int VERSION(execv)(const char *path, char *const *arguments) {
+  return VERSION(execve)(path, arguments, environ);
+}
+int VERSION(execvp)(const char *path, char *const *arguments) {
+  return start(SEARCH_AND_EXECUTE, NULL, path, NULL, NULL, arguments, environ);
+}
+int VERSION(posix_spawn)(pid_t *child, const char *path, const void *actions, const void *attributes,
+                         char *const *arguments, char *const *variables) {
+  return start(SPAWN, child, path, actions, attributes, arguments, variables);
+}
+int VERSION(posix_spawnp)(pid_t *child, const char *path, const void *actions,
+                          const void *attributes, char *const *arguments, char *const *variables) {
+  return start(SEARCH_AND_SPAWN, child, path, actions, attributes, arguments, variables);
 }
 
 // Like libc's, this takes five arguments whether or not they were given. So it cannot tell which are

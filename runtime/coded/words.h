@@ -13,7 +13,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 // NOLINTBEGIN(performance-no-int-to-ptr): the optimiser must not take a nonce for its word.
 #define NEAR_NONCE(type, address) (*(volatile __seg_gs type *)(uintptr_t)(address))
-#define FAR_NONCE(type, address) AS_IT_LIES(type, (uintptr_t)(address) ^ (uintptr_t)1 << NONCE_BIT)
+#define FAR_NONCE(type, address) AS_IT_LIES(type, ((uintptr_t)(address) ^ (uintptr_t)1 << NONCE_BIT) + NONCE_SKEW)
 // An address that is known to be in the district is `near`.
 #define NONCE_OF(type, address, near) ((near) ? NEAR_NONCE(type, address) : FAR_NONCE(type, address))
 #define SET_NONCE(type, address, near, nonce) \

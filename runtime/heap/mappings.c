@@ -8,9 +8,9 @@
 static struct spare spares[MOST_LABELS];
 
 // A free page follows them, so that a pointer just past the end tells their label, and not that of
-// a neighbour.
+// a neighbour. Their nonces then have pages of their own, too.
 static char *new_pages_apart(size_t size, keymoat_label label) {
-  const size_t gap = label && size <= PTRDIFF_MAX ? PAGE : 0;
+  const size_t gap = (label || keymoat_settings.codec) && size <= PTRDIFF_MAX ? PAGE : 0;
   char *start = keymoat_new_pages(keymoat_place_for_mapping(size + gap), size + gap, label);
   if (start && gap)
     munmap(start + round_up(size, PAGE), gap);

@@ -27,16 +27,13 @@ static long drop(const char *start, size_t size, int advice) {
   return result;
 }
 
-// A page and its nonces must become zeros together.
-static int advise_nonces(const char *start, size_t size, int advice) {
-  advice = advice == MADV_FREE ? MADV_DONTNEED : advice;
-  if (advice == MADV_DONTNEED || advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK)
-    ask_kernel(SYS_madvise, nonces_of((char *)start), size, advice);
-  return advice;
-}
-
 static long advise_protected(const char *start, size_t size, int advice) {
-  advice = keymoat_settings.codec ? advise_nonces(start, size, advice) : advice;
+  if (keymoat_settings.codec) {
+    advice = advice == MADV_FREE ? MADV_DONTNEED : advice;
+    const long failure = keymoat_advise_nonces((char *)start, size, advice);
+    if (failure)
+      return failure;
+  }
   switch (advice) {
   case MADV_DODUMP:
   case MADV_MERGEABLE:

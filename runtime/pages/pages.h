@@ -30,7 +30,7 @@ keymoat_label keymoat_label_at(const void *address);
 extern struct keymoat_coding keymoat_coding;
 
 static inline char *nonces_of(void *words) {
-  return (char *)((uintptr_t)words ^ (uintptr_t)1 << NONCE_BIT); // NOLINT(performance-no-int-to-ptr)
+  return (char *)((uintptr_t)words ^ (uintptr_t)1 << NONCE_BIT) + NONCE_SKEW; // NOLINT(*-int-to-ptr)
 }
 
 void keymoat_start_nonces(void);
@@ -39,6 +39,8 @@ void keymoat_reach_nonces(void);
 // These come before the page map changes, under the pages' lock.
 bool keymoat_add_nonces(char *start, const char *end);
 void keymoat_remove_nonces(char *start, const char *end);
+// `madvise` for the nonces of these pages. It returns a negated errno on failure.
+long keymoat_advise_nonces(char *start, size_t size, int advice);
 // `size` is a multiple of 16.
 void keymoat_clear_nonces(void *start, size_t size);
 

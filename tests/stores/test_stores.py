@@ -5,6 +5,7 @@ import json
 import os
 import re
 import resource
+import shutil
 
 import pytest
 
@@ -153,6 +154,7 @@ def test_what_cannot_be_covered_fails_the_link(source, probe, tmp_path):
     assert not (tmp_path / "a.out").exists()
 
 
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="`make test-full` installs qemu-user")
 def test_a_cpu_without_aes_fails_the_start(build):
     program = build(TESTS / "stores/watched/swaps.c", "encrypt", "-O2")
     said = refusal("qemu-x86_64", "-cpu", "Nehalem", program, __file__, __file__)

@@ -12,7 +12,7 @@ from support.machines import Native
 from support.openssl import BACKEND, CALLERS, FLAVOURS, build_callers, flags_for
 from support.tools import PLAIN_CC, run
 
-pytestmark = pytest.mark.xdist_group("openssl")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
 
 SOURCE = CALLERS / "offered.c"
 # The fewest that each kind has.
@@ -28,16 +28,6 @@ KINDS = {
     "encapsulation": 11,
     "public_cipher": 2,
 }
-SAMPLE = [
-    "cipher/AES-256-GCM",
-    "cipher/SM4-XTS",
-    "digest/SM3",
-    "mac/KMAC-256",
-    "kdf/ARGON2ID",
-    "signature/ML-DSA-44",
-    "exchange/ECDH",
-    "encapsulation/X25519MLKEM768",
-]
 # OpenSSL picks its assembly by the CPU. These values of OPENSSL_ia32cap hide features from it.
 CPUS = {
     "all": "~0:~0",
@@ -79,12 +69,6 @@ def fault_of(algorithm, programs, folder, **variables):
     return f"{algorithm}: {len(left)} bytes leak, from {min(left)}" if left else None
 
 
-@pytest.mark.parametrize("algorithm", SAMPLE)
-def test_a_sample_leaves_nothing_readable(algorithm, programs, tmp_path):
-    assert fault_of(algorithm, programs, tmp_path) is None
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_all_that_is_offered_leaves_nothing_readable(kind, programs, tmp_path):
     offered = run(programs[0]).stdout.split()
@@ -94,14 +78,12 @@ def test_all_that_is_offered_leaves_nothing_readable(kind, programs, tmp_path):
     assert list(filter(None, (fault_of(each, programs, tmp_path) for each in chosen))) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("curve", ["P-384", "P-521", "secp256k1", "sect283k1"])
 @pytest.mark.parametrize("algorithm", ["signature/ECDSA", "exchange/ECDH"])
 def test_other_curves_leave_nothing_readable(algorithm, curve, programs, tmp_path):
     assert fault_of(algorithm, programs, tmp_path, CURVE=curve) is None
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [

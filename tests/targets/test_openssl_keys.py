@@ -9,7 +9,7 @@ from keymoat.checks.secrets import Search, read_secrets
 from support.openssl import BACKEND, build_callers, make_key, tool
 from support.tools import KEYMOAT, run
 
-pytestmark = pytest.mark.xdist_group("openssl")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("openssl")]
 
 PASSPHRASE = "Vq7 xKm2 zRw9 pLt4 hNc8"
 KINDS = {
@@ -48,7 +48,6 @@ OWN_FORMS = {
     },
     "ec": OLD_FORMS | {"own der": ("ec -outform DER", "ec")},
 }
-QUICK = {("rsa", "key first", "server"), ("ml-dsa", "pkcs12", "store")}
 # In these ways, the application has the key's file in a buffer of its own for a while.
 OWN_COPY = {"pipe", "memory"}
 
@@ -93,7 +92,6 @@ def write_form(openssl, form, command, folder):
             command,
             way,
             id=f"{kind}-{form}-{way}",
-            marks=[] if (kind, form, way) in QUICK else [pytest.mark.slow],
         )
         for kind in KINDS
         for form, (command, ways) in (FORMS | OWN_FORMS.get(kind, {})).items()

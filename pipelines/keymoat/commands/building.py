@@ -104,7 +104,9 @@ def _split(flags: str) -> list[str]:
 
 
 def _describe(results: Results) -> str:
-    return "\n".join([results.describe(), *exposure.verdict(results, results.directory.name)])
+    folder = results.directory
+    name = folder.parent.name if folder.name in MODES else folder.name
+    return "\n".join([results.describe(), *exposure.verdict(results, name)])
 
 
 def _about(results: Results) -> dict[str, object]:

@@ -79,7 +79,6 @@ class Target:
             "PATH": f"{layout.commands()}{os.pathsep}{os.environ['PATH']}",
             "CC": "keymoat-cc",
             "CLANG": layout.CLANG,
-            "KEYMOAT_PROTECT": self.recipe.protect,
             "JOBS": str(os.cpu_count() or 1),
             "RECIPE_DIR": str(self.recipe.path.parent.absolute()),
             RECORD_VARIABLE: str(self._records),
