@@ -64,7 +64,9 @@ class Setting:
 
 
 @contextmanager
-def set_up(parent: Path, prefix: Path, backend: str, plain: Path | None = None) -> Iterator[Setting]:
+def set_up(
+    parent: Path, prefix: Path, backend: str, plain: Path | None = None
+) -> Iterator[Setting]:
     """Where a file's pages lie in memory changes the speed of its code, so all are laid anew."""
     with tempfile.TemporaryDirectory(dir=parent) as name:
         setting = Setting(prefix, Path(name), backend, plain or prefix.with_name("plain"))

@@ -52,7 +52,8 @@ void __keymoat_use_copier(keymoat_body *body);
 // Codes the plain bytes at `start` where they lie.
 void __keymoat_encode(void *start, size_t size);
 
-// A block of zeros in the gate's protected memory, for plaintext that one call of outside code needs.
+// A block of zeros in the gate's protected memory, for plaintext that one call of outside code
+// needs.
 char *__keymoat_stage(size_t size);
 // Wipes that, if there is one, and what the call has left on the stack.
 void __keymoat_unstage(char *stage);

@@ -52,9 +52,9 @@
 // An address that has these top bits is of coded memory.
 #define DISTRICT_SHIFT 42
 #define DISTRICT_NUMBER 16
-// From a word to its nonce, this bit flips and the skew is added. In the district the bit is clear, so
-// the GS segment does both. A CPU tells addresses apart by their low bits first: with no skew, it would
-// take the two for each other, at five times the cost.
+// From a word to its nonce, this bit flips and the skew is added. In the district the bit is clear,
+// so the GS segment does both. A CPU tells addresses apart by their low bits first: with no skew,
+// it would take the two for each other, at five times the cost.
 #define NONCE_BIT 43
 #define NONCE_SKEW 0x15840
 

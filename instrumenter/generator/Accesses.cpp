@@ -1,5 +1,5 @@
-// Cuts each access into integers of up to a word, or pairs of words, and hands those to the primitives
-// of runtime/coded/accesses.c, with what is known of their address.
+// Cuts each access into integers of up to a word, or pairs of words, and hands those to the
+// primitives of runtime/coded/accesses.c, with what is known of their address.
 
 #include "Generator.h"
 #include "Modules.h"
@@ -76,8 +76,11 @@ private:
 
   static unsigned codingOf(const Value *Object, unsigned Otherwise) {
     if (const auto *Parameter = dyn_cast<Argument>(Object)) {
-      const AttributeSet Known = Parameter->getParent()->getAttributes().getParamAttrs(Parameter->getArgNo());
-      return Known.hasAttribute(CodedAttribute) ? CODED_NEAR : Known.hasAttribute(PlainAttribute) ? CODED_NEVER : Otherwise;
+      const AttributeSet Known =
+          Parameter->getParent()->getAttributes().getParamAttrs(Parameter->getArgNo());
+      return Known.hasAttribute(CodedAttribute)   ? CODED_NEAR
+             : Known.hasAttribute(PlainAttribute) ? CODED_NEVER
+                                                  : Otherwise;
     }
     const auto *Global = dyn_cast<GlobalVariable>(Object);
     if (isa<AllocaInst>(Object) || (Global && Global->hasAttribute(CodedAttribute)))
@@ -98,7 +101,8 @@ private:
     getUnderlyingObjects(Address, Objects, nullptr, /*MaxLookup=*/0);
     const unsigned Planned = plannedCoding(I);
     const auto Codings = map_range(Objects, [&](auto *Each) { return codingOf(Each, Planned); });
-    const bool IsPrivate = F.hasFnAttribute(AloneAttribute) || all_of(Objects, [&](auto *Each) { return Private.contains(Each); });
+    const bool IsPrivate = F.hasFnAttribute(AloneAttribute) ||
+                           all_of(Objects, [&](auto *Each) { return Private.contains(Each); });
     const unsigned Shares = IsPrivate                        ? SHARES_NOTHING
                             : I.isVolatile() || I.isAtomic() ? SHARES_ITSELF
                                                              : SHARES_NEIGHBOURS;
@@ -106,11 +110,13 @@ private:
     // What the source says of a pointer's alignment is often untrue, and x86 does not mind.
     const KnownBits Low = computeKnownBits(Address, Layout).trunc(3);
     const bool IsKnown = Coded >= CODED_NEAR && Low.isConstant();
-    return {Address, IsKnown ? unsigned(Low.getConstant().getZExtValue()) : ANY_OFFSET, Coded, Shares};
+    return {Address, IsKnown ? unsigned(Low.getConstant().getZExtValue()) : ANY_OFFSET, Coded,
+            Shares};
   }
 
   Place after(Place Start, uint64_t Bytes) {
-    Start.Address = Bytes ? Builder.CreatePtrAdd(Start.Address, Builder.getInt64(Bytes)) : Start.Address;
+    Start.Address =
+        Bytes ? Builder.CreatePtrAdd(Start.Address, Builder.getInt64(Bytes)) : Start.Address;
     Start.Offset = Start.Offset == ANY_OFFSET ? ANY_OFFSET : (Start.Offset + Bytes) % Word;
     return Start;
   }
@@ -146,7 +152,8 @@ private:
     if (Size == Pair)
       access("store_pair", At, {Piece});
     else
-      access("store", At, {Builder.CreateZExt(Piece, Builder.getInt64Ty()), Builder.getInt64(Size)});
+      access("store", At,
+             {Builder.CreateZExt(Piece, Builder.getInt64Ty()), Builder.getInt64(Size)});
   }
 
   /// The offset and size of each.
@@ -158,7 +165,9 @@ private:
   }
 
   uint64_t sizeOf(Type *T) const { return Layout.getTypeStoreSize(T); }
-  bool goesInPairs(Type *T) const { return T->isVectorTy() && Layout.getTypeSizeInBits(T) % (8 * Pair) == 0; }
+  bool goesInPairs(Type *T) const {
+    return T->isVectorTy() && Layout.getTypeSizeInBits(T) % (8 * Pair) == 0;
+  }
 
   /// What `T` is a cast away from: words in a vector, or one integer.
   Type *bitsOf(Type *T) {
@@ -167,7 +176,9 @@ private:
     return Builder.getIntNTy(Layout.getTypeSizeInBits(T));
   }
 
-  Type *withoutPointers(Type *T) const { return T->isPtrOrPtrVectorTy() ? Layout.getIntPtrType(T) : T; }
+  Type *withoutPointers(Type *T) const {
+    return T->isPtrOrPtrVectorTy() ? Layout.getIntPtrType(T) : T;
+  }
 
   uint64_t offsetOfElement(Type *T, unsigned Index) const {
     if (auto *Struct = dyn_cast<StructType>(T))
@@ -184,7 +195,8 @@ private:
       Value *Whole = PoisonValue::get(T);
       for (unsigned Index = 0; Index < elementsOf(T); Index++) {
         Type *Element = ExtractValueInst::getIndexedType(T, Index);
-        Whole = Builder.CreateInsertValue(Whole, load(after(At, offsetOfElement(T, Index)), Element), Index);
+        Whole = Builder.CreateInsertValue(
+            Whole, load(after(At, offsetOfElement(T, Index)), Element), Index);
       }
       return Whole;
     }
@@ -195,9 +207,11 @@ private:
       if (Size == sizeOf(T))
         Bits = Piece;
       else if (InPairs)
-        Bits = Builder.CreateInsertVector(Bits->getType(), Bits, Piece, Builder.getInt64(Offset / Word));
+        Bits = Builder.CreateInsertVector(Bits->getType(), Bits, Piece,
+                                          Builder.getInt64(Offset / Word));
       else
-        Bits = Builder.CreateOr(Builder.CreateShl(Builder.CreateZExt(Piece, Bits->getType()), 8 * Offset), Bits);
+        Bits = Builder.CreateOr(
+            Builder.CreateShl(Builder.CreateZExt(Piece, Bits->getType()), 8 * Offset), Bits);
     }
     Bits = Builder.CreateBitCast(Builder.CreateTrunc(Bits, bitsOf(T)), withoutPointers(T));
     return Builder.CreateBitOrPointerCast(Bits, T);
@@ -216,9 +230,11 @@ private:
     Bits = Builder.CreateBitCast(Bits, bitsOf(T));
     Bits = InPairs ? Bits : Builder.CreateZExt(Bits, Builder.getIntNTy(8 * sizeOf(T)));
     for (const auto &[Offset, Size] : piecesOf(sizeOf(T), InPairs ? Pair : Word)) {
-      Value *Piece = Size == sizeOf(T) ? Bits
-                     : InPairs ? Builder.CreateExtractVector(typeOfPiece(Size), Bits, Builder.getInt64(Offset / Word))
-                               : Builder.CreateTrunc(Builder.CreateLShr(Bits, 8 * Offset), typeOfPiece(Size));
+      Value *Piece =
+          Size == sizeOf(T) ? Bits
+          : InPairs         ? Builder.CreateExtractVector(typeOfPiece(Size), Bits,
+                                                          Builder.getInt64(Offset / Word))
+                    : Builder.CreateTrunc(Builder.CreateLShr(Bits, 8 * Offset), typeOfPiece(Size));
       storePiece(after(At, Offset), Piece, Size);
     }
   }
@@ -228,15 +244,17 @@ private:
     auto *Fill = dyn_cast<MemSetInst>(&Call);
     Value *Source = Call.getArgOperand(1);
     if (!Length || Length->getZExtValue() > LongestInlineCopy) {
-      primitive(Fill ? "fill" : "move",
-                {Call.getRawDest(), Source, Builder.CreateZExt(Call.getLength(), Builder.getInt64Ty())});
+      primitive(
+          Fill ? "fill" : "move",
+          {Call.getRawDest(), Source, Builder.CreateZExt(Call.getLength(), Builder.getInt64Ty())});
       return;
     }
     const auto Pieces = piecesOf(Length->getZExtValue(), Pair);
     SmallVector<Value *> Values; // All are read first, since the two may overlap.
     for (const auto &[Offset, Size] : Pieces)
-      Values.push_back(Fill ? Builder.CreateBitCast(Builder.CreateVectorSplat(Size, Source), typeOfPiece(Size))
-                            : loadPiece(after(placeOf(Call, Source), Offset), Size));
+      Values.push_back(
+          Fill ? Builder.CreateBitCast(Builder.CreateVectorSplat(Size, Source), typeOfPiece(Size))
+               : loadPiece(after(placeOf(Call, Source), Offset), Size));
     const Place To = placeOf(Call, Call.getRawDest());
     for (const auto &[Piece, V] : zip(Pieces, Values))
       storePiece(after(To, Piece.first), V, Piece.second);
@@ -247,7 +265,8 @@ private:
     auto AsWord = [&](Value *V) {
       return Builder.CreateZExt(Builder.CreateBitOrPointerCast(V, bitsOf(T)), Builder.getInt64Ty());
     };
-    Value *Found = primitive("swap", {Address, AsWord(Expected), AsWord(Wanted), Builder.getInt64(sizeOf(T))});
+    Value *Found =
+        primitive("swap", {Address, AsWord(Expected), AsWord(Wanted), Builder.getInt64(sizeOf(T))});
     return Builder.CreateBitOrPointerCast(Builder.CreateTrunc(Found, bitsOf(T)), T);
   }
 
@@ -265,7 +284,9 @@ private:
     Loop->getTerminator()->eraseFromParent();
     Builder.SetInsertPoint(Loop);
     PHINode *Old = Builder.CreatePHI(Update.getType(), 2);
-    Value *Found = swap(At.Address, Old, buildAtomicRMWValue(Update.getOperation(), Builder, Old, Update.getValOperand()));
+    Value *Found =
+        swap(At.Address, Old,
+             buildAtomicRMWValue(Update.getOperation(), Builder, Old, Update.getValOperand()));
     Builder.CreateCondBr(areSame(Found, Old), Rest, Loop);
     Old->addIncoming(First, Before);
     Old->addIncoming(Found, Loop);

@@ -1,6 +1,6 @@
-// The last pass over a coded function. Each access that is not the program's own is to the frame, and
-// becomes a macro of the codec's. One that this does not know fails the link, as does a call that
-// leaves coded code without a crossing.
+// The last pass over a coded function. Each access that is not the program's own is to the frame,
+// and becomes a macro of the codec's. One that this does not know fails the link, as does a call
+// that leaves coded code without a crossing.
 
 #include "Frames.h"
 #include "Generator.h"
@@ -41,7 +41,8 @@ public:
     const DenseMap<int, unsigned> Spares = chooseSpares(MF, Moves, Encrypts);
     for (const Move &Each : Moves) {
       const auto Spare = Spares.find(Each.Slot);
-      const std::string Step = Each.Step ? "lea " + std::to_string(Each.Step) + "(%rsp), %rsp;" : "";
+      const std::string Step =
+          Each.Step ? "lea " + std::to_string(Each.Step) + "(%rsp), %rsp;" : "";
       const std::string Text = Each.Register.empty()   ? ""
                                : Spare == Spares.end() ? throughCodec(Each)
                                                        : throughSpare(Each, Spare->second);
@@ -53,13 +54,16 @@ public:
 
 private:
   static std::string throughCodec(const Move &M) {
-    const StringRef Kind = M.Stores || M.KeepsFlags || !M.Width.empty() ? M.Width : "_changing_flags";
-    return ((M.Stores ? "keymoat_put" : "keymoat_get") + Kind + " " + M.Register + "," + M.Address).str();
+    const StringRef Kind =
+        M.Stores || M.KeepsFlags || !M.Width.empty() ? M.Width : "_changing_flags";
+    return ((M.Stores ? "keymoat_put" : "keymoat_get") + Kind + " " + M.Register + "," + M.Address)
+        .str();
   }
 
   /// A "$" is doubled in inline assembly.
   static std::string throughSpare(const Move &M, unsigned Spare) {
-    const std::string Vector = "%xmm" + std::to_string(Spare / 2), Lane = Spare % 2 ? "$$1," : "$$0,";
+    const std::string Vector = "%xmm" + std::to_string(Spare / 2),
+                      Lane = Spare % 2 ? "$$1," : "$$0,";
     if (M.Stores)
       return "vpinsrq " + Lane + M.Register + "," + Vector + "," + Vector;
     return (Spare % 2 ? "vpextrq " + Lane : "vmovq ") + Vector + "," + M.Register;
@@ -83,17 +87,23 @@ private:
   std::nullopt_t refuse(const MachineInstr &I, const Twine &What) {
     const DILocation *Line = I.getDebugLoc();
     const DISubprogram *Source = MF.getFunction().getSubprogram();
-    const std::string Place = Line && Line->getLine() ? (Line->getFilename() + ":" + Twine(Line->getLine())).str()
-                              : Source ? (Source->getFilename() + ":" + Twine(Source->getLine())).str()
-                                       : MF.getName().str();
-    Problems += (Place + ": error: this compiles to " + What + ", which cannot be masked or encrypted\n").str();
+    const std::string Place =
+        Line && Line->getLine() ? (Line->getFilename() + ":" + Twine(Line->getLine())).str()
+        : Source                ? (Source->getFilename() + ":" + Twine(Source->getLine())).str()
+                                : MF.getName().str();
+    Problems +=
+        (Place + ": error: this compiles to " + What + ", which cannot be masked or encrypted\n")
+            .str();
     return std::nullopt;
   }
 
   std::nullopt_t examineCall(MachineInstr &I) {
-    const MachineOperand &Target = I.getOperand(I.mayLoad() && I.getNumOperands() > Displacement ? Displacement : 0);
+    const MachineOperand &Target =
+        I.getOperand(I.mayLoad() && I.getNumOperands() > Displacement ? Displacement : 0);
     const auto *Callee = Target.isGlobal() ? dyn_cast<Function>(Target.getGlobal()) : nullptr;
-    const StringRef Name = Callee ? Callee->getName() : Target.isSymbol() ? Target.getSymbolName() : "";
+    const StringRef Name = Callee              ? Callee->getName()
+                           : Target.isSymbol() ? Target.getSymbolName()
+                                               : "";
     if (Name == "__stack_chk_fail")
       addAssembly(*I.getParent(), I, "vzeroall");
     else if (!Name.empty() && !Name.starts_with("keymoat_cross_") &&
@@ -162,12 +172,13 @@ private:
   /// One that only aligns the stack has no value.
   Move savedRegister(MachineInstr &I) const {
     const MachineOperand &Saved = I.getOperand(0);
-    const bool IsSaved = any_of(MF.getFrameInfo().getCalleeSavedInfo(), [&](const auto &Each) {
-      return Each.getReg() == Saved.getReg();
-    });
-    const bool HasValue = IsSaved || spell(Saved.getReg()) == "%rbp" ||
-                          !(I.getFlag(MachineInstr::FrameSetup) || I.getFlag(MachineInstr::FrameDestroy));
-    Move Found{&I, I.mayStore(), "", HasValue && !Saved.isUndef() ? spell(Saved.getReg()) : "", "0,%rsp"};
+    const bool IsSaved = any_of(MF.getFrameInfo().getCalleeSavedInfo(),
+                                [&](const auto &Each) { return Each.getReg() == Saved.getReg(); });
+    const bool HasValue =
+        IsSaved || spell(Saved.getReg()) == "%rbp" ||
+        !(I.getFlag(MachineInstr::FrameSetup) || I.getFlag(MachineInstr::FrameDestroy));
+    Move Found{&I, I.mayStore(), "", HasValue && !Saved.isUndef() ? spell(Saved.getReg()) : "",
+               "0,%rsp"};
     Found.Step = Found.Stores ? -Word : Word;
     Found.Slot = IsSaved && !Saved.isUndef() ? -static_cast<int>(Saved.getReg().id()) : 0;
     return Found;
@@ -224,6 +235,8 @@ struct Rewrite : CodedPass<Rewrite> {
 
 } // namespace
 
-Pass *rewriteFrames(bool Encrypts, std::string &Problems) { return new Rewrite(Encrypts, Problems); }
+Pass *rewriteFrames(bool Encrypts, std::string &Problems) {
+  return new Rewrite(Encrypts, Problems);
+}
 
 } // namespace keymoat

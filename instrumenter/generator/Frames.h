@@ -1,5 +1,5 @@
-// What the passes over machine code share. LLVM does not install the headers of its x86 back end, so
-// they know registers and instructions by name.
+// What the passes over machine code share. LLVM does not install the headers of its x86 back end,
+// so they know registers and instructions by name.
 #pragma once
 
 #include "Modules.h"
@@ -17,7 +17,9 @@ constexpr int Word = 8;
 constexpr unsigned VectorRegisters = 16;
 
 /// The vector registers from this one on are those of runtime/coded/mask.S or encrypt.S.
-constexpr unsigned firstOfCodec(bool Encrypts) { return Encrypts ? ENCRYPT_REGISTER : MASK_REGISTER; }
+constexpr unsigned firstOfCodec(bool Encrypts) {
+  return Encrypts ? ENCRYPT_REGISTER : MASK_REGISTER;
+}
 
 /// Calls `Self::rewrite` for each coded function.
 template <typename Self> class CodedPass : public llvm::MachineFunctionPass {

@@ -25,8 +25,9 @@ using Machine = TargetMachine;
 #endif
 
 void constrain(Function &F) {
-  F.removeFnAttr(Attribute::OptimizeNone); // The quick instruction selector does not mark its slots.
-  F.addFnAttr(Attribute::NoRedZone);       // A macro may make a call.
+  F.removeFnAttr(
+      Attribute::OptimizeNone);      // The quick instruction selector does not mark its slots.
+  F.addFnAttr(Attribute::NoRedZone); // A macro may make a call.
   F.addFnAttr("target-features",
               (F.getFnAttribute("target-features").getValueAsString() + ",+avx,-vzeroupper").str());
 }
@@ -88,7 +89,8 @@ Expected<std::string> generateAssembly(Module &M, StringRef Codec) {
     if (Error Failure = rewriteAccesses(F))
       return Failure;
   }
-  removeFromUsedLists(M, [](Constant *Each) { return Each->getName().starts_with(PrimitivePrefix); });
+  removeFromUsedLists(M,
+                      [](Constant *Each) { return Each->getName().starts_with(PrimitivePrefix); });
   for (Function &F : make_early_inc_range(M)) {
     F.removeDeadConstantUsers();
     if (F.getName().starts_with(PrimitivePrefix) && F.use_empty()) {

@@ -27,7 +27,8 @@ void pinParameters(llvm::Function &F);
 /// Sends the loads and stores of a coded function through the codec.
 llvm::Error rewriteAccesses(llvm::Function &F);
 
-/// The passes over machine code, in their order. The last sends the frame's slots through the codec.
+/// The passes over machine code, in their order. The last sends the frame's slots through the
+/// codec.
 llvm::Pass *reserveRegisters(bool Encrypts);
 llvm::Pass *widenSlots();
 llvm::Pass *rewriteFrames(bool Encrypts, std::string &Problems);

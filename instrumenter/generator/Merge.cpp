@@ -1,5 +1,6 @@
-// Ciphers read and write words byte by byte, and leave it to the back end to join those accesses. That
-// comes too late here, and each store of a byte would cost a load and a store of its whole word.
+// Ciphers read and write words byte by byte, and leave it to the back end to join those accesses.
+// That comes too late here, and each store of a byte would cost a load and a store of its whole
+// word.
 
 #include "Generator.h"
 #include "Modules.h"
@@ -14,33 +15,42 @@ using namespace llvm;
 namespace keymoat {
 namespace {
 
-/// Narrow loads with no store between them, or stores with no other access: by base, then by offset.
+/// Narrow loads with no store between them, or stores with no other access: by base, then by
+/// offset.
 using Run = MapVector<Value *, std::map<int64_t, Instruction *>>;
 
 int64_t sizeOf(Instruction &Access) { return getLoadStoreType(&Access)->getIntegerBitWidth() / 8; }
 
 bool isNarrow(Instruction &I) {
   Type *T = isa<LoadInst, StoreInst>(I) ? getLoadStoreType(&I) : nullptr;
-  return T && !I.isVolatile() && !I.isAtomic() && (T->isIntegerTy(8) || T->isIntegerTy(16) || T->isIntegerTy(32));
+  return T && !I.isVolatile() && !I.isAtomic() &&
+         (T->isIntegerTy(8) || T->isIntegerTy(16) || T->isIntegerTy(32));
 }
 
-/// `Parts` lie side by side. A load goes where the first of them was, and a store where the last was.
+/// `Parts` lie side by side. A load goes where the first of them was, and a store where the last
+/// was.
 void join(Value *Base, int64_t Start, ArrayRef<Instruction *> Parts, int64_t Size) {
   auto ComesBefore = [](Instruction *One, Instruction *Other) { return One->comesBefore(Other); };
   const bool Loads = isa<LoadInst>(Parts[0]);
   IRBuilder<> Builder(Loads ? *min_element(Parts, ComesBefore) : *max_element(Parts, ComesBefore));
   Type *Whole = Builder.getIntNTy(8 * Size);
   Value *Address = Builder.CreatePtrAdd(Base, Builder.getInt64(Start));
-  Value *Bits = Loads ? static_cast<Value *>(Builder.CreateAlignedLoad(Whole, Address, Align(1))) : Constant::getNullValue(Whole);
+  Value *Bits = Loads ? static_cast<Value *>(Builder.CreateAlignedLoad(Whole, Address, Align(1)))
+                      : Constant::getNullValue(Whole);
   int64_t Shift = 0;
   for (Instruction *Part : Parts) {
     if (Loads)
-      Part->replaceAllUsesWith(Builder.CreateTrunc(Builder.CreateLShr(Bits, Shift), Part->getType()));
+      Part->replaceAllUsesWith(
+          Builder.CreateTrunc(Builder.CreateLShr(Bits, Shift), Part->getType()));
     else
-      Bits = Builder.CreateOr(Builder.CreateShl(Builder.CreateZExt(Builder.CreateFreeze(Part->getOperand(0)), Whole), Shift), Bits);
+      Bits = Builder.CreateOr(
+          Builder.CreateShl(Builder.CreateZExt(Builder.CreateFreeze(Part->getOperand(0)), Whole),
+                            Shift),
+          Bits);
     Shift += 8 * sizeOf(*Part);
   }
-  Instruction *Joined = Loads ? cast<Instruction>(Bits) : Builder.CreateAlignedStore(Bits, Address, Align(1));
+  Instruction *Joined =
+      Loads ? cast<Instruction>(Bits) : Builder.CreateAlignedStore(Bits, Address, Align(1));
   Joined->setMetadata(AccessMetadata, Parts[0]->getMetadata(AccessMetadata));
   for (Instruction *Part : Parts)
     Part->eraseFromParent();
@@ -76,11 +86,15 @@ void mergeAccesses(Function &F) {
       if (!I->mayReadOrWriteMemory())
         continue;
       APInt Offset(64, 0);
-      Value *Base = isNarrow(*I) ? getLoadStorePointerOperand(I)->stripAndAccumulateConstantOffsets(F.getDataLayout(), Offset, true) : nullptr;
+      Value *Base = isNarrow(*I) ? getLoadStorePointerOperand(I)->stripAndAccumulateConstantOffsets(
+                                       F.getDataLayout(), Offset, true)
+                                 : nullptr;
       const bool IsStore = I->mayWriteToMemory();
       const int64_t At = Offset.getSExtValue();
       // A store may pass another only if they are known to be apart.
-      auto Overlaps = [&](const auto &Each) { return Each.first < At + sizeOf(*I) && At < Each.first + sizeOf(*Each.second); };
+      auto Overlaps = [&](const auto &Each) {
+        return Each.first < At + sizeOf(*I) && At < Each.first + sizeOf(*Each.second);
+      };
       if (!IsStore || !Base || !Stores.count(Base) || any_of(Stores[Base], Overlaps))
         finish(Stores);
       if (IsStore)

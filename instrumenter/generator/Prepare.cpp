@@ -50,7 +50,8 @@ Value *pinToRegister(IRBuilder<> &Builder, Value *Argument) {
   if (!IsGeneral && !T->isFloatTy() && !T->isDoubleTy())
     return Argument;
   CallInst *Pinned = Builder.CreateCall(
-      InlineAsm::get(FunctionType::get(T, T, false), "", IsGeneral ? "=r,0" : "=x,0", false), Argument);
+      InlineAsm::get(FunctionType::get(T, T, false), "", IsGeneral ? "=r,0" : "=x,0", false),
+      Argument);
   Pinned->setDoesNotAccessMemory();
   return Pinned;
 }
@@ -92,7 +93,8 @@ bool usesX87(const Instruction &I) {
 
 bool followsUnknownPointer(const IntrinsicInst &Call) {
   return Call.mayReadOrWriteMemory() && !isa<MemIntrinsic>(Call) && !Call.isAssumeLikeIntrinsic() &&
-         !is_contained({Intrinsic::load_relative, Intrinsic::prefetch, Intrinsic::stackrestore}, Call.getIntrinsicID()) &&
+         !is_contained({Intrinsic::load_relative, Intrinsic::prefetch, Intrinsic::stackrestore},
+                       Call.getIntrinsicID()) &&
          any_of(Call.args(), [](Value *Each) { return Each->getType()->isPtrOrPtrVectorTy(); });
 }
 
@@ -105,7 +107,8 @@ Error simplify(Instruction &I) {
   if (isa<ExtractElementInst, InsertElementInst>(I) &&
       !isa<Constant>(I.getOperand(I.getNumOperands() - 1))) {
     Simpler = chooseElement(I);
-  } else if (I.isIntDivRem() && I.getType()->isIntegerTy() && I.getType()->getIntegerBitWidth() > 64) {
+  } else if (I.isIntDivRem() && I.getType()->isIntegerTy() &&
+             I.getType()->getIntegerBitWidth() > 64) {
     const bool Divides = I.getOpcode() == Instruction::UDiv || I.getOpcode() == Instruction::SDiv;
     (Divides ? expandDivision : expandRemainder)(cast<BinaryOperator>(&I));
   } else if (Intrinsic && Intrinsic->getCalledFunction()->getName().contains(".ldu.dq")) {

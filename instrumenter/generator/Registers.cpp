@@ -1,5 +1,5 @@
-// What the frames need of the register allocator: that it leaves the codec's registers alone, and that
-// each of its slots has whole words.
+// What the frames need of the register allocator: that it leaves the codec's registers alone, and
+// that each of its slots has whole words.
 
 #include "Frames.h"
 #include "Generator.h"

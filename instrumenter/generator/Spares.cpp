@@ -16,8 +16,9 @@ namespace {
 using Moves = DenseMap<const MachineInstr *, const Move *>;
 
 bool overwritesVectors(const MachineInstr &I, MCRegister Any) {
-  return any_of(I.operands(),
-                [&](const MachineOperand &Each) { return Each.isRegMask() && Each.clobbersPhysReg(Any); });
+  return any_of(I.operands(), [&](const MachineOperand &Each) {
+    return Each.isRegMask() && Each.clobbersPhysReg(Any);
+  });
 }
 
 /// By the order of `Weights`.
@@ -68,7 +69,9 @@ DenseMap<int, unsigned> chooseSpares(MachineFunction &MF, ArrayRef<Move> All, bo
   for (const auto &[At, Slot] : enumerate(Weights))
     if (!Across[At] && !Unfit.contains(Slot.first))
       Fit.push_back(Slot);
-  sort(Fit, [](auto One, auto Other) { return std::tie(One.second, One.first) > std::tie(Other.second, Other.first); });
+  sort(Fit, [](auto One, auto Other) {
+    return std::tie(One.second, One.first) > std::tie(Other.second, Other.first);
+  });
 
   SmallVector<unsigned> Words; // The low ones are quicker.
   for (const unsigned Upper : {0, 1})

@@ -1,5 +1,6 @@
-// To test each access costs several times what the codec does. So a function with many accesses through
-// its parameters tests those once, and goes on in a *variant* that knows what they point to.
+// To test each access costs several times what the codec does. So a function with many accesses
+// through its parameters tests those once, and goes on in a *variant* that knows what they point
+// to.
 
 #include "Generator.h"
 #include "Modules.h"
@@ -53,7 +54,8 @@ Survey survey(Function &F) {
     Of.IsUnlikely &= certaintyOf(I) == "unlikely";
   }
   Found.Parameters.assign(Uses.begin(), Uses.end());
-  erase_if(Found.Parameters, [](auto &Each) { return Each.second.IsUnlikely || Each.second.Weight < 3; });
+  erase_if(Found.Parameters,
+           [](auto &Each) { return Each.second.IsUnlikely || Each.second.Weight < 3; });
   sort(Found.Parameters, [](auto &One, auto &Other) {
     return std::pair(One.second.Weight, One.first->getArgNo()) >
            std::pair(Other.second.Weight, Other.first->getArgNo());
@@ -83,7 +85,8 @@ void makeVariants(Function &F) {
   SmallVector<Argument *> Coded, Either;
   unsigned Weight = 0;
   for (const auto &[Parameter, Of] : Found.Parameters) {
-    const bool HasRoom = Either.empty() || (Either.size() < MostEitherWay && Size << (Either.size() + 1) <= MostInstructions);
+    const bool HasRoom = Either.empty() || (Either.size() < MostEitherWay &&
+                                            Size << (Either.size() + 1) <= MostInstructions);
     if (Of.IsSurelyCoded || HasRoom)
       (Of.IsSurelyCoded ? Coded : Either).push_back(Parameter), Weight += Of.Weight;
   }
@@ -117,7 +120,9 @@ void makeVariants(Function &F) {
   SmallVector<CallInst *> Tests;
   auto Require = [&](StringRef Test, ArrayRef<Value *> Arguments) {
     BasicBlock *Next = BasicBlock::Create(F.getContext(), "", &F, Otherwise);
-    Builder.CreateCondBr(Tests.emplace_back(Builder.CreateCall(&primitiveCalled(F, Test), Arguments)), Next, Otherwise);
+    Builder.CreateCondBr(
+        Tests.emplace_back(Builder.CreateCall(&primitiveCalled(F, Test), Arguments)), Next,
+        Otherwise);
     Builder.SetInsertPoint(Next);
   };
   if (WantsToBeAlone)
@@ -129,7 +134,9 @@ void makeVariants(Function &F) {
       return handOn(Builder, *Variants[Kinds]);
     BasicBlock *IfCoded = BasicBlock::Create(F.getContext(), "", &F, Otherwise);
     BasicBlock *IfNot = BasicBlock::Create(F.getContext(), "", &F, Otherwise);
-    Builder.CreateCondBr(Tests.emplace_back(Builder.CreateCall(&primitiveCalled(F, "has_near_words"), Either[Bit])), IfCoded, IfNot);
+    Builder.CreateCondBr(
+        Tests.emplace_back(Builder.CreateCall(&primitiveCalled(F, "has_near_words"), Either[Bit])),
+        IfCoded, IfNot);
     Builder.SetInsertPoint(IfCoded);
     Choose(Bit + 1, Kinds | 1U << Bit);
     Builder.SetInsertPoint(IfNot);

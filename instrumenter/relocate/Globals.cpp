@@ -173,8 +173,9 @@ void relocateGlobals(Module &M, const Plan &P, const MapVector<GlobalVariable *,
       continue;
     Pages->addAttribute(CodedAttribute);
     if (!std::get<bool>(Key))
-      callRuntime(Builder, "__keymoat_encode", Builder.getVoidTy(),
-                  {Builder.CreatePtrAdd(Pages, Builder.getInt64(Page)), Builder.getInt64(Size - 2 * Page)});
+      callRuntime(
+          Builder, "__keymoat_encode", Builder.getVoidTy(),
+          {Builder.CreatePtrAdd(Pages, Builder.getInt64(Page)), Builder.getInt64(Size - 2 * Page)});
   }
   Builder.CreateRetVoid();
   appendToGlobalCtors(M, Constructor, /*Priority=*/0);

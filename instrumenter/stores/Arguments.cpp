@@ -13,8 +13,8 @@ namespace {
 constexpr Align Word = Align::Constant<8>(), Widest = Align::Constant<64>();
 
 AllocaInst *newVariable(Function &F, uint64_t Size, Align Alignment) {
-  return new AllocaInst(ArrayType::get(Type::getInt8Ty(F.getContext()), Size), 0, nullptr, Alignment,
-                        "", F.getEntryBlock().begin());
+  return new AllocaInst(ArrayType::get(Type::getInt8Ty(F.getContext()), Size), 0, nullptr,
+                        Alignment, "", F.getEntryBlock().begin());
 }
 
 uint64_t sizeOf(const CallBase &Call, unsigned At) {
@@ -98,8 +98,9 @@ void callAsCoded(CallBase &Call, Value *Callee, FunctionType *OwnType) {
   for (unsigned At = 0; At < Fixed; At++) {
     Arguments.push_back(Call.getArgOperand(At));
     if (Call.isByValArgument(At))
-      Arguments[At] = place(Builder, Call, At,
-                            newVariable(*Call.getFunction(), sizeOf(Call, At), alignmentOf(Call, At)));
+      Arguments[At] =
+          place(Builder, Call, At,
+                newVariable(*Call.getFunction(), sizeOf(Call, At), alignmentOf(Call, At)));
     Traits.push_back(Call.getAttributes().getParamAttrs(At).removeAttribute(Call.getContext(),
                                                                             Attribute::ByVal));
   }

@@ -12,7 +12,8 @@ void markAccesses(llvm::Module &M, const Coding &C, const Numbering &Ids);
 llvm::Error addCodec(llvm::Module &M, llvm::StringRef Codec);
 
 /// Gives each function that can run in a gate a coded copy, and sends the gates there. A pointer to
-/// one of `Entries` leads to its copy too. If the unit `Borrows` the key, its closed code gets copies.
+/// one of `Entries` leads to its copy too. If the unit `Borrows` the key, its closed code gets
+/// copies.
 llvm::Error splitOffCodedCopies(llvm::Module &M, const Coding &C, bool Borrows,
                                 llvm::ArrayRef<llvm::Function *> Entries);
 

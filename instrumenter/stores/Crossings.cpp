@@ -1,5 +1,5 @@
-// Calls from coded code to plain code, through runtime/coded/crossings.inc. A crossing takes up to six
-// integers. Any other call moves to a plain stub, and its arguments wait in a plain block.
+// Calls from coded code to plain code, through runtime/coded/crossings.inc. A crossing takes up to
+// six integers. Any other call moves to a plain stub, and its arguments wait in a plain block.
 
 #include "Coding.h"
 #include "Modules.h"
@@ -148,7 +148,8 @@ void callThroughStub(CallBase &Call, const OutsideCall *How, Support Find) {
   for (Use &Each : Call.operands())
     if (IsCopied(Each) || !isa<Constant, InlineAsm>(Each)) {
       Passed.push_back(&Each);
-      Fields.push_back(IsCopied(Each) ? Call.getParamByValType(Each.getOperandNo()) : Each->getType());
+      Fields.push_back(IsCopied(Each) ? Call.getParamByValType(Each.getOperandNo())
+                                      : Each->getType());
     }
   const bool HasResult = !Call.getType()->isVoidTy();
   Fields.push_back(HasResult ? Call.getType() : Builder.getInt8Ty());
@@ -179,8 +180,9 @@ void callThroughStub(CallBase &Call, const OutsideCall *How, Support Find) {
   Words[0] = Builder.CreatePtrToInt(Block, Builder.getInt64Ty());
   cross(Builder, "keymoat_cross_out", Stub, Words);
   if (HasResult)
-    Call.replaceAllUsesWith(Builder.CreateLoad(
-        Call.getType(), Builder.CreateStructGEP(Layout, Plain, Passed.size()), /*isVolatile=*/true));
+    Call.replaceAllUsesWith(
+        Builder.CreateLoad(Call.getType(), Builder.CreateStructGEP(Layout, Plain, Passed.size()),
+                           /*isVolatile=*/true));
   // A version may have had a secret computed.
   Builder.CreateStore(Constant::getNullValue(Fields.back()),
                       Builder.CreateStructGEP(Layout, Plain, Passed.size()), /*isVolatile=*/true);

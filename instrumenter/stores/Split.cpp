@@ -1,6 +1,6 @@
-// Splits a unit into plain and coded functions. The copies start at the bodies of the gates and follow
-// the calls from there. No call leads from one kind to the other but through a crossing, so the
-// optimiser cannot mix them.
+// Splits a unit into plain and coded functions. The copies start at the bodies of the gates and
+// follow the calls from there. No call leads from one kind to the other but through a crossing, so
+// the optimiser cannot mix them.
 
 #include "Coding.h"
 #include "Modules.h"
@@ -56,8 +56,9 @@ void makeCoded(Function &Copy) {
   Copy.addFnAttr("no-builtins"); // Or the optimiser would bring in calls of libc.
   // The code generator does not know these registers.
   const StringRef Features = Copy.getFnAttribute("target-features").getValueAsString();
-  Copy.addFnAttr("target-features",
-                 (Features + (Features.empty() ? "" : ",") + "-avx512f,-egpr,-push2pop2,-ppx").str());
+  Copy.addFnAttr(
+      "target-features",
+      (Features + (Features.empty() ? "" : ",") + "-avx512f,-egpr,-push2pop2,-ppx").str());
   probeStack(Copy);
   takeArgumentsAsCoded(Copy);
 }
@@ -193,7 +194,8 @@ private:
   Error adapt(IntrinsicInst &Call) {
     const StringRef Name = Call.getCalledFunction()->getName();
     if (Name.starts_with("llvm.x86.avx512"))
-      return errorAt(Call, "AVX-512 instructions cannot be masked or encrypted; build without them");
+      return errorAt(Call,
+                     "AVX-512 instructions cannot be masked or encrypted; build without them");
     if (Name.starts_with("llvm.x86.avx.vzero")) // It would wipe the codec's registers.
       Call.eraseFromParent();
     else if (needsLoader(Call))
@@ -256,9 +258,9 @@ private:
     auto &Body = *cast<Function>(Gate.getArgOperand(0));
     CallBase *Direct = &Gate;
     if (Enters ? !isa<Constant>(Gate.getArgOperand(2)) : Borrows) {
-      CallInst *Answer =
-          Enters ? callRuntime(Builder, "__keymoat_has_opened", Gate.getType(), Gate.getArgOperand(2))
-                 : callRuntime(Builder, "__keymoat_stays_open", Gate.getType(), {});
+      CallInst *Answer = Enters ? callRuntime(Builder, "__keymoat_has_opened", Gate.getType(),
+                                              Gate.getArgOperand(2))
+                                : callRuntime(Builder, "__keymoat_stays_open", Gate.getType(), {});
       Direct = &duplicate(Gate, Builder.CreateIsNotNull(Answer));
       cross(*Answer, nullptr, /*IsBrief=*/true);
     } else if (!Enters) {

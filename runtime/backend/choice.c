@@ -14,7 +14,8 @@ static void start(void) {
   if (counts)
     keymoat_start_counting();
   keymoat_settings.key = -1;
-  keymoat_settings.chose_mprotect = counts || !keymoat_closes_pages() || (is_forced && strcmp(wanted, "mprotect") == 0);
+  keymoat_settings.chose_mprotect =
+      counts || !keymoat_closes_pages() || (is_forced && strcmp(wanted, "mprotect") == 0);
   if (keymoat_settings.chose_mprotect)
     return;
   if (is_forced && strcmp(wanted, "pkey") != 0)

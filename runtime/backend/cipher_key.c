@@ -1,5 +1,5 @@
-// The key of an encrypted process. It is in no memory: the kernel keeps its halves as the offsets of
-// two empty files, and `lseek` returns each in a register.
+// The key of an encrypted process. It is in no memory: the kernel keeps its halves as the offsets
+// of two empty files, and `lseek` returns each in a register.
 
 #include "ways.h"
 
@@ -16,8 +16,8 @@ static int move_up(int descriptor) {
   enum { HIGHEST = 1024, ROOM = 8 };
   struct rlimit limit = {0};
   getrlimit(RLIMIT_NOFILE, &limit);
-  const int moved =
-      fcntl(descriptor, F_DUPFD_CLOEXEC, (limit.rlim_cur < HIGHEST ? limit.rlim_cur : HIGHEST) - ROOM);
+  const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC,
+                          (limit.rlim_cur < HIGHEST ? limit.rlim_cur : HIGHEST) - ROOM);
   return moved < 0 ? fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : moved;
 }
 
@@ -40,7 +40,8 @@ void keymoat_make_cipher_key(atomic_int descriptors[2]) {
   const uint64_t mask = keymoat_set_mask(UINT64_MAX);
   for (int half = 0; half < 2; half++) {
     const int file = memfd_create("keymoat", MFD_CLOEXEC);
-    if (file < 0 || (descriptors[half] = move_up(file)) < 0 || !set_random_offset(descriptors[half]))
+    if (file < 0 || (descriptors[half] = move_up(file)) < 0 ||
+        !set_random_offset(descriptors[half]))
       keymoat_refuse("cannot make a key to encrypt memory with: ", strerrordesc_np(errno));
     close(file);
   }

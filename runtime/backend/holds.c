@@ -25,7 +25,8 @@ void keymoat_start_holds(void) { uncounted = __libc_single_threaded ? &keymoat_h
 
 // A mapping keeps its key when its permissions change.
 static int permissions_of(struct span span) {
-  const bool is_open = !keymoat_closes_pages() || keymoat_about(span.label)->key >= 0 || holders[number_of(span.label)] ||
+  const bool is_open = !keymoat_closes_pages() || keymoat_about(span.label)->key >= 0 ||
+                       holders[number_of(span.label)] ||
                        (uncounted && includes(*uncounted, span.label));
   return (is_open ? span.permissions : PROT_NONE) | (span.grows ? PROT_GROWSDOWN : 0);
 }
@@ -94,7 +95,7 @@ void keymoat_hold(label_set labels) {
   if (!keymoat_closes_pages())
     keymoat_held = labels;
   else
-  (__libc_single_threaded && uncounted ? hold_alone : hold_among_threads)(labels);
+    (__libc_single_threaded && uncounted ? hold_alone : hold_among_threads)(labels);
 }
 
 void keymoat_finish_hold(ucontext_t *context) {
@@ -113,7 +114,7 @@ void keymoat_forget_other_holders(void) {
   for (unsigned number = 0; number < MOST_LABELS; number++)
     holders[number] = !uncounted && keymoat_held >> number & 1;
   if (keymoat_closes_pages())
-  apply_to(UINT64_MAX);
+    apply_to(UINT64_MAX);
 }
 
 bool keymoat_was_closed(keymoat_label label, const siginfo_t *fault) {

@@ -98,7 +98,8 @@ INLINE size_t offset_of(const char *at, size_t size, size_t offset) {
 }
 
 INLINE bool needs_no_lock(bool is_whole, int shares) {
-  return shares == SHARES_NOTHING || (is_whole && shares == SHARES_NEIGHBOURS) || LIKELY(is_alone());
+  return shares == SHARES_NOTHING || (is_whole && shares == SHARES_NEIGHBOURS) ||
+         LIKELY(is_alone());
 }
 
 INLINE bool writes_quickly(const char *at, size_t size, size_t offset, int shares) {
@@ -126,7 +127,8 @@ PRIMITIVE word keymoat_primitive_load(const char *at, size_t size, size_t offset
     const bool near = coded != CODED_GLOBAL;
     const size_t within = offset_of(at, size, offset);
     if (reads_quickly(at, size, offset, shares))
-      return READS_ANY_BYTES ? get_masked(at, size, near) : get_word(at - within, near) >> 8 * within;
+      return READS_ANY_BYTES ? get_masked(at, size, near)
+                             : get_word(at - within, near) >> 8 * within;
   } else if (takes_plain_path(at, coded)) {
     return get_plain(at, size);
   }
@@ -140,7 +142,8 @@ PRIMITIVE void keymoat_primitive_store(char *at, word value, size_t size, size_t
     const size_t within = offset_of(at, size, offset);
     char *whole = at - within;
     if (writes_quickly(at, size, offset, shares))
-      return put_word(whole, size == WORD ? value : merged(get_word(whole, near), value, within, size), near);
+      return put_word(
+          whole, size == WORD ? value : merged(get_word(whole, near), value, within, size), near);
   } else if (takes_plain_path(at, coded)) {
     return put_plain(at, value, size);
   }
@@ -172,7 +175,9 @@ PRIMITIVE void keymoat_primitive_store_pair(char *at, pair value, size_t offset,
 
 // For the choice of a variant.
 PRIMITIVE bool keymoat_primitive_is_alone(void) { return is_alone(); }
-PRIMITIVE bool keymoat_primitive_is_plain(const char *at) { return takes_plain_path(at, CODED_MAYBE); }
+PRIMITIVE bool keymoat_primitive_is_plain(const char *at) {
+  return takes_plain_path(at, CODED_MAYBE);
+}
 PRIMITIVE bool keymoat_primitive_has_near_words(const char *at) {
   return in_district(at) && !offset_in_word(at);
 }

@@ -1,9 +1,10 @@
-// The ways between *plain* code, which stores what it likes as it is, and *coded* code, all of whose
-// stores go through the codec. Both may run inside a gate.
+// The ways between *plain* code, which stores what it likes as it is, and *coded* code, all of
+// whose stores go through the codec. Both may run inside a gate.
 //
-// Plain code gets no register that could hold a secret or the key, but for its arguments. The kernel
-// saves registers in the clear for a signal handler, so signals wait while coded code runs. Plain
-// code always has the program's own mask of signals, and so may jump, unwind or fork as it likes.
+// Plain code gets no register that could hold a secret or the key, but for its arguments. The
+// kernel saves registers in the clear for a signal handler, so signals wait while coded code runs.
+// Plain code always has the program's own mask of signals, and so may jump, unwind or fork as it
+// likes.
 
 #include <asm/unistd.h>
 
@@ -135,7 +136,8 @@ keymoat_end keymoat_cross_in
 .endm
 
 // Calls the plain function in r10, with six integers. The caller's registers wait in `frame`. An
-// unwinder could not read the coded frames, so it goes from here straight to keymoat_cross_in's caller.
+// unwinder could not read the coded frames, so it goes from here straight to keymoat_cross_in's
+// caller.
 .macro keymoat_crossing name, frame, suspend, resume
 keymoat_function \name
   sub $CALL_FRAME, %rsp
@@ -184,10 +186,12 @@ keymoat_end \name
 keymoat_crossing keymoat_cross_out, %rsp, keymoat_suspend, keymoat_resume
 // For `setjmp`. The caller gives a frame that outlives the call, in place of a sixth argument.
 keymoat_crossing keymoat_cross_out_twice, %r9, keymoat_suspend, keymoat_resume
-// For a function of the runtime's that neither waits nor calls back. The key stays in its registers.
+// For a function of the runtime's that neither waits nor calls back. The key stays in its
+// registers.
 keymoat_crossing keymoat_cross_out_briefly, %rsp, keymoat_suspend_briefly, keymoat_resume_briefly
 
-// A long loop may be waiting for a handler, or to be cancelled. This changes the flags and `scratch`.
+// A long loop may be waiting for a handler, or to be cancelled. This changes the flags and
+// `scratch`.
 .macro keymoat_tick scratch
   mov __keymoat_coder@gottpoff(%rip), \scratch
   decq %fs:CODER_TICKS(\scratch)

@@ -8,7 +8,8 @@
 
 int __vfprintf_chk(FILE *stream, int level, const char *format, va_list list);
 int __vdprintf_chk(int file, int level, const char *format, va_list list);
-int __vsnprintf_chk(char *to, size_t size, int level, size_t room, const char *format, va_list list);
+int __vsnprintf_chk(char *to, size_t size, int level, size_t room, const char *format,
+                    va_list list);
 void __vsyslog_chk(int priority, int level, const char *format, va_list list);
 
 enum kind { INTEGER, TEXT, POINTER_TO_FOLLOW, DOUBLE, LONG_DOUBLE };
@@ -58,7 +59,8 @@ static void read_conversion(const char **format, struct message *message, size_t
   *format += letter != 0;
   if (!is_among(letter, "diouxXbBcCpnsSeEfFgGaA"))
     return;
-  struct argument *argument = argument_at(message, own_turn ? take_position(&(const char *){""}, next) : named);
+  struct argument *argument =
+      argument_at(message, own_turn ? take_position(&(const char *){""}, next) : named);
   if (is_among(letter, "eEfFgGaA"))
     argument->kind = is_longer ? LONG_DOUBLE : DOUBLE;
   else if (letter == 'n' || letter == 'S' || (letter == 's' && is_long))
@@ -102,7 +104,8 @@ static size_t read_message(struct message *message, const char *format, va_list 
       read_conversion(&format, message, &next);
   for (size_t i = 0; i < message->count; i++)
     fetch(&message->arguments[i], list);
-  for (struct argument *each = message->arguments; each < message->arguments + message->count; each++) {
+  for (struct argument *each = message->arguments; each < message->arguments + message->count;
+       each++) {
     const char *text = coded_text(each);
     if (text && each->limit_is_argument)
       each->limit = (int)message->arguments[each->limit].value;
@@ -121,10 +124,12 @@ static char *stage_message(const char **format, va_list list) {
   RAW word *slot = (RAW word *)start_list(take_part(&next, list_size));
   if (is_coded(*format))
     *format = copy_to_stage(take_part(&next, length), *format, length);
-  for (struct argument *each = message.arguments; each < message.arguments + message.count; each++) {
+  for (struct argument *each = message.arguments; each < message.arguments + message.count;
+       each++) {
     const char *text = coded_text(each);
     slot += each->kind == LONG_DOUBLE && (uintptr_t)slot % sizeof(long double);
-    *slot++ = text ? (word)copy_to_stage(take_part(&next, each->limit), text, each->limit) : each->value;
+    *slot++ =
+        text ? (word)copy_to_stage(take_part(&next, each->limit), text, each->limit) : each->value;
     if (each->kind == LONG_DOUBLE)
       *slot++ = each->upper;
   }
@@ -160,7 +165,8 @@ static int print_into(char **to, size_t size, int level, size_t room, const char
   void *stage = stage_message(&format, list);
   const int length = __vsnprintf_chk(NULL, 0, level, 0, format, stage);
   const size_t needed = length < 0 ? 0 : (size_t)length < size ? (size_t)length + 1 : size;
-  if (home != GIVEN && (length < 0 || !(*to = home == ORDINARY ? malloc(needed) : __keymoat_malloc(needed))))
+  if (home != GIVEN &&
+      (length < 0 || !(*to = home == ORDINARY ? malloc(needed) : __keymoat_malloc(needed))))
     return finish(stage, -1);
   char *text = __keymoat_stage(within(needed, room));
   start_list(stage);
@@ -193,9 +199,9 @@ int VERSION(vprintf_chk)(int level, const char *format, va_list list) {
     return VERSION(v_name##_chk)(first, 0, format, list);                                          \
   }                                                                                                \
   int VERSION(name)(type first, const char *format, ...)                                           \
-      WITH_LIST(VERSION(v_name)(first, format, list))                                              \
-  int VERSION(name##_chk)(type first, int level, const char *format, ...)                          \
-      WITH_LIST(VERSION(v_name##_chk)(first, level, format, list))
+      WITH_LIST(VERSION(v_name)(first, format, list)) int VERSION(name##_chk)(                     \
+          type first, int level, const char *format, ...)                                          \
+          WITH_LIST(VERSION(v_name##_chk)(first, level, format, list))
 
 // clang-format off
 FORMS(fprintf, vfprintf, FILE *)

@@ -37,7 +37,8 @@ void keymoat_move_as(char *to, const char *from, size_t size, bool to_coded, boo
   const size_t head = up_to_word(to, size), tail = (size - head) % WORD, end = size - tail;
   if (goes_backward) {
     move_bytes(to + end, from + end, tail, to_coded, from_coded);
-    move_words(to + end - WORD, from + end - WORD, (end - head) / WORD, -WORD, to_coded, from_coded);
+    move_words(to + end - WORD, from + end - WORD, (end - head) / WORD, -WORD, to_coded,
+               from_coded);
     move_bytes(to, from, head, to_coded, from_coded);
   } else {
     move_bytes(to, from, head, to_coded, from_coded);

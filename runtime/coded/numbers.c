@@ -1,5 +1,5 @@
-// Functions of one number, which would otherwise take a secret to plain code for next to nothing, and
-// those that return a real number, which a rule cannot stage.
+// Functions of one number, which would otherwise take a secret to plain code for next to nothing,
+// and those that return a real number, which a rule cannot stage.
 
 #include "versions.h"
 

@@ -36,7 +36,8 @@ static void skip_set(const char **format) {
 }
 
 // `*format` is just after a '%'. Returns the index of its target, or MOST_ARGUMENTS.
-static size_t read_conversion(const char **format, size_t *next, size_t longest, struct target *to) {
+static size_t read_conversion(const char **format, size_t *next, size_t longest,
+                              struct target *to) {
   const size_t index = take_position(format, next);
   bool is_skipped = false;
   for (; **format == '*' || **format == '\'' || **format == 'I'; ++*format)
@@ -91,7 +92,8 @@ static int scan(const char *text, FILE *stream, const char *format, va_list list
   RAW word *slot = (RAW word *)start_list(take_part(&next, list_size));
   for (struct target *each = targets; each < end; each++) {
     if (is_coded(each->place)) // A number that is not assigned must keep its value.
-      each->part = copy_to_stage(take_part(&next, each->size), each->place, each->is_text ? 0 : each->size);
+      each->part =
+          copy_to_stage(take_part(&next, each->size), each->place, each->is_text ? 0 : each->size);
     *slot++ = (word)(each->part ? each->part : each->place);
   }
   format = copy_to_stage(take_part(&next, format_length), format, format_length);

@@ -1,5 +1,5 @@
-// Calls from coded code to code that cannot read coded memory. What such a call reads is copied to a
-// stage first, and what it writes there is copied back, as `staged_argument` rules describe.
+// Calls from coded code to code that cannot read coded memory. What such a call reads is copied to
+// a stage first, and what it writes there is copied back, as `staged_argument` rules describe.
 
 #include "versions.h"
 
@@ -16,8 +16,6 @@ struct description {
 };
 
 #define PUBLIC __attribute__((address_space(1)))
-
-word keymoat_cross_out(word, word, word, word, word, word);
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the arguments come as integers, whatever they are.
 
@@ -77,8 +75,9 @@ static word unstaged(const struct staging *call, word pointer) {
 }
 
 static bool needs_stage(const PUBLIC struct argument *argument, word self) {
-  return self && (argument->use == USE_ENDS ||
-                  (argument->use >= USE_READS && argument->use != USE_KEEPS && is_coded((void *)self)));
+  return self &&
+         (argument->use == USE_ENDS ||
+          (argument->use >= USE_READS && argument->use != USE_KEEPS && is_coded((void *)self)));
 }
 
 static size_t measure(const PUBLIC struct description *function, struct staging *call) {

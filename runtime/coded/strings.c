@@ -43,9 +43,15 @@ char *VERSION(strncpy_chk)(char *to, const char *from, size_t size, size_t room)
 char *VERSION(strcat_chk)(char *to, const char *from, size_t room) {
   return VERSION(strncat_chk)(to, from, SIZE_MAX, room);
 }
-char *VERSION(stpcpy)(char *to, const char *from) { return VERSION(stpcpy_chk)(to, from, SIZE_MAX); }
-char *VERSION(strcpy)(char *to, const char *from) { return VERSION(strcpy_chk)(to, from, SIZE_MAX); }
-char *VERSION(strcat)(char *to, const char *from) { return VERSION(strcat_chk)(to, from, SIZE_MAX); }
+char *VERSION(stpcpy)(char *to, const char *from) {
+  return VERSION(stpcpy_chk)(to, from, SIZE_MAX);
+}
+char *VERSION(strcpy)(char *to, const char *from) {
+  return VERSION(strcpy_chk)(to, from, SIZE_MAX);
+}
+char *VERSION(strcat)(char *to, const char *from) {
+  return VERSION(strcat_chk)(to, from, SIZE_MAX);
+}
 char *VERSION(stpncpy)(char *to, const char *from, size_t size) {
   return VERSION(stpncpy_chk)(to, from, size, size);
 }

@@ -9,12 +9,13 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-// The runtime's own `free` is a brief call. Another allocator's may do anything.
+// To free a protected block is a brief call. Another allocator may do anything.
 void VERSION(free)(void *block) {
   if (in_district(block))
     __keymoat_free(block);
   else if (block)
-    free(block);
+    __builtin_call_with_static_chain(keymoat_cross_out((word)block, 0, 0, 0, 0, 0),
+                                     (void *)__keymoat_free);
 }
 
 static size_t size_of_vectors(const struct iovec *vectors, size_t count) {
@@ -80,8 +81,8 @@ static ssize_t move_message(int socket, struct msghdr *message, int flags, bool 
   char *stage = __keymoat_stage(part_size(sizeof *message) + part_size(name_size) +
                                 part_size(control_size) + size_of_vectors(message->msg_iov, count));
   char *next = stage;
-  RAW struct msghdr *copy =
-      (RAW struct msghdr *)copy_to_stage(take_part(&next, sizeof *message), message, sizeof *message);
+  RAW struct msghdr *copy = (RAW struct msghdr *)copy_to_stage(take_part(&next, sizeof *message),
+                                                               message, sizeof *message);
   copy->msg_name = stage_buffer(&next, message->msg_name, name_size, true);
   copy->msg_control = stage_buffer(&next, message->msg_control, control_size, true);
   copy->msg_iov = stage_vectors(&next, message->msg_iov, count, is_sent);
@@ -153,8 +154,9 @@ static int start(enum start how, pid_t *child, const char *path, const void *act
   const int result =
       how == EXECUTE              ? execve(path, arguments, variables)
       : how == SEARCH_AND_EXECUTE ? execvpe(path, arguments, variables)
-      : how == SPAWN ? posix_spawn((pid_t *)stage, path, actions, attributes, arguments, variables)
-                     : posix_spawnp((pid_t *)stage, path, actions, attributes, arguments, variables);
+      : how == SPAWN
+          ? posix_spawn((pid_t *)stage, path, actions, attributes, arguments, variables)
+          : posix_spawnp((pid_t *)stage, path, actions, attributes, arguments, variables);
   if (child && !result)
     *child = AS_IT_LIES(pid_t, stage);
   __keymoat_unstage(stage);
@@ -170,8 +172,8 @@ int VERSION(execv)(const char *path, char *const *arguments) {
 int VERSION(execvp)(const char *path, char *const *arguments) {
   return start(SEARCH_AND_EXECUTE, NULL, path, NULL, NULL, arguments, environ);
 }
-int VERSION(posix_spawn)(pid_t *child, const char *path, const void *actions, const void *attributes,
-                         char *const *arguments, char *const *variables) {
+int VERSION(posix_spawn)(pid_t *child, const char *path, const void *actions,
+                         const void *attributes, char *const *arguments, char *const *variables) {
   return start(SPAWN, child, path, actions, attributes, arguments, variables);
 }
 int VERSION(posix_spawnp)(pid_t *child, const char *path, const void *actions,
@@ -179,8 +181,8 @@ int VERSION(posix_spawnp)(pid_t *child, const char *path, const void *actions,
   return start(SEARCH_AND_SPAWN, child, path, actions, attributes, arguments, variables);
 }
 
-// Like libc's, this takes five arguments whether or not they were given. So it cannot tell which are
-// pointers, and the link refuses a protected one for any other call than these.
+// Like libc's, this takes five arguments whether or not they were given. So it cannot tell which
+// are pointers, and the link refuses a protected one for any other call than these.
 long VERSION(syscall)(long number, ...) {
   va_list more;
   va_start(more, number);

@@ -7,6 +7,8 @@
 // What the instrumenter calls, before the optimiser runs.
 #define SUPPORT(name) keymoat_support_##name
 
+// crossings.inc. The static chain has the function to call.
+word keymoat_cross_out(word, word, word, word, word, word);
 _Noreturn void __chk_fail(void);
 
 // For the forms of _FORTIFY_SOURCE.
@@ -19,7 +21,8 @@ INLINE size_t within(size_t size, size_t room) {
 size_t VERSION(strnlen)(const char *text, size_t most);
 INLINE size_t length_of(const char *text) { return VERSION(strnlen)(text, SIZE_MAX); }
 
-// Plaintext for one call of outside code lies in one block, a *stage*, which is taken from in parts.
+// Plaintext for one call of outside code lies in one block, a *stage*, which is taken from in
+// parts.
 
 INLINE size_t part_size(size_t size) { return (size + 2 * WORD) & -(2 * WORD); } // With a NUL.
 

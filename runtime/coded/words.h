@@ -13,11 +13,14 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 // NOLINTBEGIN(performance-no-int-to-ptr): the optimiser must not take a nonce for its word.
 #define NEAR_NONCE(type, address) (*(volatile __seg_gs type *)(uintptr_t)(address))
-#define FAR_NONCE(type, address) AS_IT_LIES(type, ((uintptr_t)(address) ^ (uintptr_t)1 << NONCE_BIT) + NONCE_SKEW)
+#define FAR_NONCE(type, address)                                                                   \
+  AS_IT_LIES(type, ((uintptr_t)(address) ^ (uintptr_t)1 << NONCE_BIT) + NONCE_SKEW)
 // An address that is known to be in the district is `near`.
-#define NONCE_OF(type, address, near) ((near) ? NEAR_NONCE(type, address) : FAR_NONCE(type, address))
-#define SET_NONCE(type, address, near, nonce) \
-  ((near) ? (void)(NEAR_NONCE(type, address) = (nonce)) : (void)(FAR_NONCE(type, address) = (nonce)))
+#define NONCE_OF(type, address, near)                                                              \
+  ((near) ? NEAR_NONCE(type, address) : FAR_NONCE(type, address))
+#define SET_NONCE(type, address, near, nonce)                                                      \
+  ((near) ? (void)(NEAR_NONCE(type, address) = (nonce))                                            \
+          : (void)(FAR_NONCE(type, address) = (nonce)))
 #define CODING AS_IT_LIES(struct keymoat_coding, &__keymoat_coding)
 
 typedef uint64_t word;
@@ -96,7 +99,9 @@ INLINE word stored_pad(const void *at, bool near) {
 
 #endif
 
-INLINE word get_word(const void *at, bool near) { return stored_pad(at, near) ^ AS_IT_LIES(loose_word, at); }
+INLINE word get_word(const void *at, bool near) {
+  return stored_pad(at, near) ^ AS_IT_LIES(loose_word, at);
+}
 
 INLINE void put_word(void *at, word value, bool near) {
   const word nonce = fresh_nonce();
@@ -105,7 +110,9 @@ INLINE void put_word(void *at, word value, bool near) {
 }
 
 #if CODEC == CODEC_ENCRYPT
-INLINE pair get_pair(const char *at, bool near) { return (pair){get_word(at, near), get_word(at + WORD, near)}; }
+INLINE pair get_pair(const char *at, bool near) {
+  return (pair){get_word(at, near), get_word(at + WORD, near)};
+}
 INLINE void put_pair(char *at, pair value, bool near) {
   put_word(at, value[0], near);
   put_word(at + WORD, value[1], near);
@@ -113,7 +120,8 @@ INLINE void put_pair(char *at, pair value, bool near) {
 #endif
 
 // A store to a part of a word changes the code of all of it, and another thread may be using the
-// rest. So among threads, such a store takes a lock, and such a load repeats if that has been taken.
+// rest. So among threads, such a store takes a lock, and such a load repeats if that has been
+// taken.
 
 INLINE RAW unsigned *lock_of(const void *at) {
   return (RAW unsigned *)&CODING.locks[(uintptr_t)at / WORD % WORD_LOCKS].turn;

@@ -39,8 +39,8 @@ static bool displace(struct stacks *stacks) {
 // overwrite. It cannot change that stack, and nor can a thread under a filter. So they make the
 // signals wait. Coded code does that by itself.
 void keymoat_take_shelter(struct stacks *stacks) {
-  if (keymoat_settings.codec || (__libc_single_threaded && !keymoat_thread.running_handlers) || is_displaced() ||
-      (!keymoat_is_filtered && displace(stacks)))
+  if (keymoat_settings.codec || (__libc_single_threaded && !keymoat_thread.running_handlers) ||
+      is_displaced() || (!keymoat_is_filtered && displace(stacks)))
     return;
   uint64_t wanted = keymoat_alternate_signals, before = 0;
   keymoat_system_call(SYS_rt_sigprocmask, SIG_BLOCK, (long)&wanted, (long)&before, sizeof wanted, 0,

@@ -33,7 +33,9 @@ static _Noreturn void no_stack(void) {
 static void map_stacks(struct stacks *stacks, struct stacks *base, keymoat_label label) {
   const size_t size = keymoat_settings.stack_size, most_locals = keymoat_room_for_locals();
   const size_t length = keymoat_room_for_stacks(most_locals);
-  char *place = keymoat_take_place_for_stack(), *mapping = keymoat_new_pages(place ? place : keymoat_place_for_mapping(length), length, label);
+  char *place = keymoat_take_place_for_stack(),
+       *mapping =
+           keymoat_new_pages(place ? place : keymoat_place_for_mapping(length), length, label);
   if (keymoat_settings.codec && (uintptr_t)mapping >> DISTRICT_SHIFT != DISTRICT_NUMBER)
     no_stack();
   // Anywhere else, another mapping could get in the way of a stack that grows.

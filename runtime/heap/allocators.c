@@ -251,8 +251,8 @@ ssize_t keymoat_read_line(char **line, size_t *size, int delimiter, FILE *stream
   size_t length = 0;
   bool has_room = false;
   flockfile(stream);
-  for (int next = EOF; (has_room = make_room(line, size, length)) &&
-                       (next != (uint8_t)delimiter) && (next = getc_unlocked(stream)) != EOF;)
+  for (int next = EOF; (has_room = make_room(line, size, length)) && (next != (uint8_t)delimiter) &&
+                       (next = getc_unlocked(stream)) != EOF;)
     (*line)[length++] = (char)next;
   funlockfile(stream);
   if (!has_room || !length)

@@ -41,8 +41,8 @@ void keymoat_store_jump(void *to, struct __jmp_buf_tag *record, uintptr_t stack,
   record->__jmpbuf[STACK_POINTER] = (long)__builtin_rotateleft64(stack ^ pointer_guard(), ROTATION);
   record->__jmpbuf[RETURN_ADDRESS] = (long)__builtin_rotateleft64(code ^ pointer_guard(), ROTATION);
   keymoat_copy_in(to, record,
-               offsetof(struct __jmp_buf_tag, __saved_mask) +
-                   (record->__mask_was_saved ? sizeof(uint64_t) : 0));
+                  offsetof(struct __jmp_buf_tag, __saved_mask) +
+                      (record->__mask_was_saved ? sizeof(uint64_t) : 0));
 }
 
 struct jump {

@@ -80,7 +80,8 @@ void __keymoat_release_stream(FILE *stream) {
   const int saved_errno = errno;
   flockfile(stream);
   char *old = stream->_IO_buf_base;
-  const size_t size = keymoat_settings.codec ? keymoat_heap_size(old) : (size_t)(stream->_IO_buf_end - old);
+  const size_t size =
+      keymoat_settings.codec ? keymoat_heap_size(old) : (size_t)(stream->_IO_buf_end - old);
   char *buffer = calloc(1, size);
   if (!buffer)
     keymoat_die("cannot give a stream its buffer back");
@@ -88,7 +89,7 @@ void __keymoat_release_stream(FILE *stream) {
     stream->_IO_read_base = stream->_IO_read_ptr = stream->_IO_read_end = old;
   if (keymoat_in_heap(stream->_IO_read_ptr))
     keymoat_copy_plain(buffer + (stream->_IO_read_ptr - old), stream->_IO_read_ptr,
-                 stream->_IO_read_end - stream->_IO_read_ptr);
+                       stream->_IO_read_end - stream->_IO_read_ptr);
   point_into(stream, buffer, size);
   stream->_IO_buf_end = buffer + size;
   stream->_flags &= ~BUFFER_IS_USERS;

@@ -46,8 +46,8 @@ static void note_outskirts(uintptr_t start, uintptr_t end) {
   bounds->end = end > bounds->end ? end : bounds->end;
 }
 
-// The pages that have the nonces of these words, and no others. The skew is no whole number of pages,
-// so a run of words shares its first and its last one with its neighbours.
+// The pages that have the nonces of these words, and no others. The skew is no whole number of
+// pages, so a run of words shares its first and its last one with its neighbours.
 static struct span own_pages(char *start, char *end) {
   char *first = nonces_of(start) - NONCE_SKEW % PAGE, *last = first + (end - start);
   return (struct span){.start = first + PAGE * keymoat_pages_are_protected(start - PAGE),

@@ -19,7 +19,11 @@ def symbols(layer, flag):
 
 
 def test_each_folder_is_a_layer_whose_header_includes_the_one_below():
-    assert {each.name for each in RUNTIME.iterdir() if each.is_dir()} == {*LAYERS, "coded", "include"}
+    assert {each.name for each in RUNTIME.iterdir() if each.is_dir()} == {
+        *LAYERS,
+        "coded",
+        "include",
+    }
     for below, layer in zip([None, *LAYERS], LAYERS, strict=False):
         header = (RUNTIME / layer / f"{layer}.h").read_text()
         assert re.findall(r'#include "(\w+)/', header) == ([below] if below else [])

@@ -82,7 +82,9 @@ def test_no_store_is_plain_or_telling(build, source, level, mode, tmp_path):
 
 def test_protection_keys_alone_leave_telling_stores(build, tmp_path):
     program = build(TESTS / "stores/watched/swaps.c", "keys", "-O2")
-    assert any(re.match(r"swap_if\S* \(.*swaps.c:12\)", at) for at in verify_stores(program, tmp_path))
+    assert any(
+        re.match(r"swap_if\S* \(.*swaps.c:12\)", at) for at in verify_stores(program, tmp_path)
+    )
     assert relation(program.with_suffix(".keymoat"), "coded_accesses") == []
 
 

@@ -207,3 +207,27 @@ def test_a_summary_of_another_format_is_refused(library, monkeypatch):
     monkeypatch.setattr(summaries, "FORMAT", 2)
     with pytest.raises(summaries.KeymoatError, match="in format 1, and this keymoat reads 2"):
         summaries.read_summary(path)
+
+
+@pytest.fixture(scope="module")
+def encrypted_library(tmp_path_factory):
+    return build_library(
+        KEYMOAT_CC, tmp_path_factory.mktemp("library"), "--keymoat-protect=encrypt"
+    )
+
+
+@pytest.mark.parametrize("source", CALLERS, ids=lambda path: path.stem)
+def test_an_encrypted_program_runs_on_an_encrypted_library(
+    source, library, encrypted_library, probe, tmp_path
+):
+    flags = ["-O2", "--keymoat-protect=encrypt"]
+    compare(source, library, encrypted_library, flags, Native(), probe, tmp_path)
+
+
+def test_a_process_has_one_mode(library, encrypted_library, tmp_path):
+    said = link(tmp_path, encrypted_library, check=refusal)
+    assert "it was not linked with --keymoat-protect=keys" in said
+    link(tmp_path, library("whole"))
+    done = Native(LD_PRELOAD=str(encrypted_library / NAME)).run(["./a.out"], tmp_path)
+    assert done.returncode == 1
+    assert "must all be linked with the same --keymoat-protect" in done.stderr

@@ -36,9 +36,11 @@ def observe(program, key, folder):
     tracer.observers.append(watcher := _Watcher(tracer))
     # A single step would restart a restartable sequence for ever.
     words = ["env", "-C", str(folder), "GLIBC_TUNABLES=glibc.pthread.rseq=0", str(program)]
-    with (folder / "output").open("wb") as output:
-        with tracer.started([*words, "key", "message"], {1: output.fileno()}, fixed_addresses=True):
-            tracer.follow(outlive_command=False)
+    with (
+        (folder / "output").open("wb") as output,
+        tracer.started([*words, "key", "message"], {1: output.fileno()}, fixed_addresses=True),
+    ):
+        tracer.follow(outlive_command=False)
     assert tracer.status == 0
     return Run((folder / "output").read_bytes(), watcher.stores)
 

@@ -46,10 +46,10 @@ def refusal(*command, **options):
     return done.stderr.rstrip("\n")
 
 
-def hardened(name):
-    """The folder of `make harden`, so that nothing is built twice."""
-    run(KEYMOAT, "harden", name, "--out", ROOT / "out", timeout=3600)
-    return ROOT / "out" / name
+def hardened(name, mode="keys"):
+    """The folder of the results of `make harden`, so that nothing is built twice."""
+    run(KEYMOAT, "harden", name, "--protect", mode, "--out", ROOT / "out", timeout=3600)
+    return ROOT / "out" / name / ("" if mode == "keys" else mode)
 
 
 def relation(results, name):

@@ -36,6 +36,22 @@ def test_it_passes_its_checks_with_the_whole_path_protected(name):
     assert json.loads((out / "summary.json").read_text())["errors"] == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        *((name, "mask") for name in ("libsodium", "mbedtls", "wolfssl")),
+        *(
+            (name, "encrypt")
+            for name in ("lighttpd", "mbedtls", "memcached", "minisign", "openssh")
+        ),
+    ],
+)
+def test_it_passes_its_checks_in_another_mode(name, mode):
+    out = hardened(name, mode)
+    assert (out / "work/verify.done").exists()
+    assert relation(out, "coded_accesses")
+
+
 def test_a_server_protects_the_work_area_of_yescrypt():
     """It is unmapped after use, so only a stop before that can see it."""
     out = hardened("vsftpd")

@@ -162,3 +162,22 @@ def test_a_long_command_shows_how_far_it_is(recipe, tmp_path):
         os.close(ours)
         assert process.returncode == 0
         assert b"2 of 3: analyze" in shown
+
+
+def test_another_mode_builds_as_its_own_table_says(recipe, tmp_path):
+    assert "'invert', which is assembly" in refusal(KEYMOAT, "harden", recipe, "--protect=encrypt")
+    in_c = "void invert(long *to, const long *from) { *to = ~*from; }"
+    recipe.write_text(f"""{recipe.read_text()}
+[encrypt]
+rules = []
+commands = [
+    "echo '{in_c}' >invert.c",
+    "$CC -O2 -shared -fPIC cipher.c invert.c -Wl,-soname,libcipher.so -o libcipher.so",
+    "$CC -O2 main.c -L. -lcipher '-Wl,-rpath,$ORIGIN/../lib' -o seal",
+]
+""")
+    run(KEYMOAT, "harden", recipe, "--protect=encrypt")
+    out = tmp_path / "out" / "seal"
+    assert {each.name for each in out.iterdir()} == {"encrypt", "encrypted"}
+    assert run(out / "encrypted/bin/seal").stdout == run(out / "encrypt/plain/bin/seal").stdout
+    assert relation(out / "encrypt", "coded_accesses")

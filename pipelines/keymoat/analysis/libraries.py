@@ -37,10 +37,10 @@ def _imports(facts: Path) -> dict[str, set[str]]:
     return imports
 
 
-def uses_of(units: Sequence[tuple[str, Sequence[Path]]], facts: Path) -> list[list[Use]]:
+def uses_of(units: Sequence[tuple[str, Sequence[Path]]], facts: Path, mode: str) -> list[list[Use]]:
     """Each unit comes with the shared libraries of its link. The first to define a name has it."""
     paths = dict.fromkeys(path for _, libraries in units for path in libraries)
-    summaries = {path: read_summary(path) for path in paths}
+    summaries = {path: read_summary(path, mode) for path in paths}
     if not any(summaries.values()):
         return [[] for _ in units]
     imports, defined = _imports(facts), {path: _defined_in(path) for path in paths}

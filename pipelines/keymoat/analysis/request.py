@@ -18,6 +18,7 @@ from .engine import AUTOMATIC, CHOICES
 ENGINES = ("embedded", "souffle")
 # Each way of protecting, with what its build is called.
 MODES = {"keys": "hardened", "mask": "masked", "encrypt": "encrypted"}
+_CHOICES = {"protect": tuple(MODES), "engine": ENGINES, "analysis": CHOICES}
 FLAGS = {
     "protect=keys|mask|encrypt": "Choose how secrets are protected.",
     "tags=FILE": "Add a tag file.",
@@ -74,7 +75,7 @@ class Request:
 
     @property
     def codec(self) -> str | None:
-        """An audit build finds the accesses that the analysis missed by their faults, so has none."""
+        """An audit build has none: it finds the accesses that were missed by their faults."""
         return None if self.audit or self.protect == "keys" else self.protect
 
     def add_tag_file(self, path: Path) -> None:
@@ -136,12 +137,8 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.rules.append(Path(path))
             case "library", "=", name:
                 request.rules += of_library(name)
-            case "protect", "=", mode if mode in MODES:
-                request.protect = mode
-            case "engine", "=", engine if engine in ENGINES:
-                request.engine = engine
-            case "analysis", "=", analysis if analysis in CHOICES:
-                request.analysis = analysis
+            case setting, "=", choice if choice in _CHOICES.get(setting, ()):
+                setattr(request, setting, choice)
             case "allow-unmodelled" | "allow-threads-without-keys" | "audit" as switch, "", "":
                 setattr(request, switch.replace("-", "_"), True)
             case "grant", "=", library if library:

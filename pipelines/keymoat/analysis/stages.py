@@ -77,7 +77,8 @@ def _derive(
         inputs = (part for u in units for part in (u.name, kinds[u.is_library], str(u.bitcode)))
         run_tool([layout.EXTRACT, facts, *inputs])
         request.write_facts(facts, has_linker_script=any(u.has_linker_script for u in units))
-        uses = libraries.uses_of([(unit.name, unit.shared_libraries) for unit in units], facts)
+        linked = [(unit.name, unit.shared_libraries) for unit in units]
+        uses = libraries.uses_of(linked, facts, request.codec or "keys")
         libraries.write_uses([use for each in uses for use in each], units[0].name, facts)
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):

@@ -61,7 +61,11 @@ def _trace(command: Command, function: str) -> _Trace:
     tracer.observers.append(call)
     call.trace.outputs = runs.follow(command, tracer, None)
     if not call.trace.space:
-        why = "" if call.found else ": no symbol has that name, so it is misspelt, inlined or stripped"
+        why = (
+            ""
+            if call.found
+            else ": no symbol has that name, so it is misspelt, inlined or stripped"
+        )
         raise fail(f"{command.program or 'the command'} never called {function}{why}")
     return call.trace
 

@@ -27,6 +27,7 @@ _MOST_BYTES = 64 << 20
 _CODE_DIGEST_SIZE = hashlib.sha256().digest_size
 _EXECUTABLE = 1  # PF_X
 _CLAIM_COLUMNS = 3
+_MODES = ("keys", "mask", "encrypt")
 
 
 class _Note(IntEnum):
@@ -34,6 +35,7 @@ class _Note(IntEnum):
     EXPECTATION = 0x4B4D0002  # One of each, then both names.
     SUMMARY = 0x4B4D0003  # Compressed JSON.
     CODE = 0x4B4D0004  # The SHA-256 of the library's executable segments.
+    CODEC = 0x4B4D0005  # An index into _MODES, if not 0. runtime/coded/crossings.inc writes it.
 
 
 def _short_digest(value: object) -> bytes:
@@ -128,13 +130,13 @@ def _parse(path: Path, content: bytes) -> Summary:
     raise _refusal(path, "its summary is damaged")
 
 
-def read_summary(path: Path) -> Summary | None:
-    """That of the shared library at `path`, if it has one."""
+def read_summary(path: Path, mode: str = _MODES[0]) -> Summary | None:
+    """That of the shared library at `path`, if it has one. It must be protected in that `mode`."""
     try:
         with path.open("rb") as file:
             elf = ELFFile(file)
             notes = {kind: note["n_descdata"] for kind, note in _notes_in(elf).items()}
-            if not notes.keys() - {_Note.EXPECTATION}:
+            if not notes.keys() - {_Note.EXPECTATION, _Note.CODEC}:
                 return None
             code = _code_digest(elf)
     except ELFError as error:
@@ -142,4 +144,7 @@ def read_summary(path: Path) -> Summary | None:
     summary = _parse(path, notes.get(_Note.SUMMARY, b""))
     if notes.get(_Note.OFFER) != summary._offer() or notes.get(_Note.CODE) != code:
         raise _refusal(path, "its summary was made for another build")
+    if int.from_bytes(notes.get(_Note.CODEC, b""), "little") != _MODES.index(mode):
+        cause = f"it was not linked with --keymoat-protect={mode}, and a process has one mode"
+        raise _refusal(path, cause)
     return summary

@@ -4,7 +4,8 @@
 
 #include "case.h"
 
-#define EACH(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15)
+#define EACH(f)                                                                                    \
+  f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15)
 #define APART __attribute__((noinline))
 
 typedef uint32_t vector __attribute__((vector_size(16)));
