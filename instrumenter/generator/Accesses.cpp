@@ -302,8 +302,12 @@ private:
       return Error::success();
     }
     const Place At = placeOf(I, I.getOperand(Store != nullptr));
-    if (At.Coded == CODED_NEVER)
+    if (At.Coded == CODED_NEVER) {
+      // The back end may join two loads that are not volatile, and forget what they were of.
+      if (auto *Load = dyn_cast<LoadInst>(&I))
+        Load->setVolatile(true);
       return Error::success();
+    }
     Type *T = isa<LoadInst>(I) ? I.getType() : I.getOperand(Store == nullptr)->getType();
     if (I.isAtomic() && sizeOf(T) > Word)
       return errorAt(I, "an atomic of more than 8 bytes cannot be masked or encrypted");

@@ -107,6 +107,7 @@ private:
     if (Name == "__stack_chk_fail")
       addAssembly(*I.getParent(), I, "vzeroall");
     else if (!Name.empty() && !Name.starts_with("keymoat_cross_") &&
+             !Name.starts_with("__llvm_retpoline_") &&
              !(Callee && Callee->hasFnAttribute(CodedAttribute)))
       return refuse(I, "a call of '" + Name + "'");
     return std::nullopt;

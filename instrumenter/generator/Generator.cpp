@@ -26,8 +26,9 @@ using Machine = TargetMachine;
 
 void constrain(Function &F) {
   F.removeFnAttr(
-      Attribute::OptimizeNone);      // The quick instruction selector does not mark its slots.
-  F.addFnAttr(Attribute::NoRedZone); // A macro may make a call.
+      Attribute::OptimizeNone);          // The quick instruction selector does not mark its slots.
+  F.removeFnAttr("zero-call-used-regs"); // That would include the codec's.
+  F.addFnAttr(Attribute::NoRedZone);     // A macro may make a call.
   F.addFnAttr("target-features",
               (F.getFnAttribute("target-features").getValueAsString() + ",+avx,-vzeroupper").str());
 }

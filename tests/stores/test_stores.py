@@ -99,7 +99,7 @@ def compare(source, mode, flags, probe, folder):
 @pytest.mark.parametrize(
     ("mode", "flags"),
     [
-        ("encrypt", "-O2"),
+        ("encrypt", "-O2 -mretpoline -fzero-call-used-regs=all"),
         ("mask", "-O2 -D_FORTIFY_SOURCE=2 -fstack-protector-all -mavx2"),
         pytest.param("encrypt", "-O0", marks=SLOW),
         pytest.param("encrypt", "-O3 -mavx2 -fno-omit-frame-pointer", marks=SLOW),
