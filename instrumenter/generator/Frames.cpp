@@ -32,7 +32,9 @@ public:
       Live.addLiveOuts(Block);
       for (MachineInstr &I : reverse(Block)) {
         if (std::optional<Move> Found = examine(I)) {
-          Found->KeepsFlags = Live.contains(Flags);
+          // The quick way to load changes the flags, and its register before it is done.
+          Found->MayBeQuick = !Live.contains(Flags) && Found->Register != "%rsp" &&
+                              !StringRef(Found->Address).ends_with(Found->Register);
           Moves.push_back(std::move(*Found));
         }
         Live.stepBackward(I);
@@ -55,7 +57,7 @@ public:
 private:
   static std::string throughCodec(const Move &M) {
     const StringRef Kind =
-        M.Stores || M.KeepsFlags || !M.Width.empty() ? M.Width : "_changing_flags";
+        M.Stores || !M.MayBeQuick || !M.Width.empty() ? M.Width : "_changing_flags";
     return ((M.Stores ? "keymoat_put" : "keymoat_get") + Kind + " " + M.Register + "," + M.Address)
         .str();
   }

@@ -54,7 +54,7 @@ struct Move {
   int Step = 0;
   /// The same for all moves to and from a slot that nothing else reads. 0 for any other.
   int Slot = 0;
-  bool KeepsFlags = false;
+  bool MayBeQuick = false;
 };
 
 /// For the busiest slots, a word of a vector register that their function leaves unused: twice its
