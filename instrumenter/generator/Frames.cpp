@@ -49,7 +49,8 @@ public:
                                : Spare == Spares.end() ? throughCodec(Each)
                                                        : throughSpare(Each, Spare->second);
       addAssembly(*Each.Instruction->getParent(), Each.Instruction,
-                  Each.Stores ? Step + Text : Text + ";" + Step + Each.Narrowing);
+                  Twine(Each.Stores ? Step : Text) + ";" + (Each.Stores ? Text : Step) +
+                      Each.Narrowing);
       Each.Instruction->eraseFromParent();
     }
   }

@@ -109,7 +109,7 @@ keymoat_encipher:  // xmm14, in place.
 .macro keymoat_get_lane lane, number, at, base
   keymoat_get_low 14, \at+8*\lane, \base
   vpbroadcastq %xmm14, %ymm14
-  vpblendd $3<<2*\lane, %ymm14, %ymm\number, %ymm\number
+  vpblendd $(3<<(2*\lane)), %ymm14, %ymm\number, %ymm\number
 .endm
 
 .macro keymoat_get_xmm number, at, base

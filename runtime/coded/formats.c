@@ -47,10 +47,13 @@ static void read_conversion(const char **format, struct message *message, size_t
   if (**format == '*')
     ++*format, argument_at(message, take_position(format, next));
   take_number(format);
-  if (**format == '.' && (limit_is_argument = *++*format == '*'))
-    ++*format, argument_at(message, limit = take_position(format, next));
-  else if ((*format)[-1] == '.')
-    limit = take_number(format);
+  if (**format == '.') {
+    limit_is_argument = *++*format == '*';
+    *format += limit_is_argument;
+    limit = limit_is_argument ? take_position(format, next) : take_number(format);
+    if (limit_is_argument)
+      argument_at(message, limit);
+  }
   for (; is_among(**format, "hlLqjzZt"); ++*format) {
     is_longer |= **format == 'L' || **format == 'q' || (is_long && **format == 'l');
     is_long |= **format == 'l';

@@ -31,8 +31,10 @@ static size_t size_of_number(const char **format) {
 
 static void skip_set(const char **format) {
   *format += **format == '^';
-  for (*format += **format == ']'; **format && *(*format)++ != ']';) {
-  }
+  *format += **format == ']';
+  while (**format && **format != ']')
+    ++*format;
+  *format += **format == ']';
 }
 
 // `*format` is just after a '%'. Returns the index of its target, or MOST_ARGUMENTS.

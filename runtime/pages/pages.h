@@ -30,8 +30,8 @@ keymoat_label keymoat_label_at(const void *address);
 extern struct keymoat_coding keymoat_coding;
 
 static inline char *nonces_of(void *words) {
-  return (char *)((uintptr_t)words ^ (uintptr_t)1 << NONCE_BIT) +
-         NONCE_SKEW; // NOLINT(*-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return (char *)((uintptr_t)words ^ (uintptr_t)1 << NONCE_BIT) + NONCE_SKEW;
 }
 
 void keymoat_start_nonces(void);

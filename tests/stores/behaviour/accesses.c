@@ -17,7 +17,7 @@ static size_t below(size_t limit) {
 
 #define ADD(type)                                                                                  \
   {                                                                                                \
-    typedef type __attribute__((aligned(1), may_alias)) loose;                                     \
+    typedef __typeof__(type) __attribute__((aligned(1), may_alias)) loose;                         \
     *(loose *)(to + below(SIZE - sizeof(type))) += *(loose *)(from + below(SIZE - sizeof(type)));  \
     break;                                                                                         \
   }

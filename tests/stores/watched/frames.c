@@ -33,7 +33,7 @@ APART uint32_t add_up(int count, ...) {
 }
 
 APART void watched(const uint32_t *key, uint32_t *text) {
-#define START(i) uint32_t x##i = key[i % 8] * (2 * i + 3);
+#define START(i) uint32_t x##i = key[(i) % 8] * (2 * (i) + 3);
   EACH(START)
   vector lanes = {x0, x1, x2, x3};
   double real = x4 & 0xffff;
@@ -42,7 +42,7 @@ APART void watched(const uint32_t *key, uint32_t *text) {
     uint32_t sum = blend(x0, x2, x4, x6, x9, x11, bit, (uint64_t)x15 << 32, 5);
     sum += fold((struct three){{bit, x1, x3}}) + add_up(2, real, bit, x5) + lanes[text[0] % 4];
     lanes += sum & -bit, real += bit;
-#define STIR(i) x##i += scramble(sum + i) & -bit;
+#define STIR(i) x##i += scramble(sum + (i)) & -bit;
     EACH(STIR)
   }
 #define FINISH(i) text[i] ^= x##i;
