@@ -66,6 +66,14 @@ void blameCallersOfWrappers(Function &F) {
   }
 }
 
+/// Clang knows these functions only as builtins, so not under -fno-builtin or -ffreestanding. Their
+/// calls must stay in the caller's frame all the same.
+void markWhatReturnsTwice(Module &M) {
+  for (const char *Name : {"setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "getcontext", "vfork"})
+    if (Function *F = M.getFunction(Name); F && F->isDeclaration())
+      F->addFnAttr(Attribute::ReturnsTwice);
+}
+
 void recordStructNames(Function &F) {
   LLVMContext &Context = F.getContext();
   for (Instruction &I : instructions(F))
@@ -106,6 +114,7 @@ StringRef structName(const Type &T) {
 void normalize(Module &M) {
   if (none_of(M, isRaw))
     return;
+  markWhatReturnsTwice(M);
   runPasses(M);
   for (Function &F : make_filter_range(M, isRaw)) {
     EliminateUnreachableBlocks(F);

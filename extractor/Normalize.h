@@ -6,7 +6,7 @@
 namespace keymoat {
 
 /// Runs always-inline and mem2reg, gives each struct passed by value a variable of its own, drops
-/// repeated loads of a local pointer, and records struct names.
+/// repeated loads of a local pointer, marks what returns twice, and records struct names.
 void normalize(llvm::Module &M);
 
 /// The source's name for a struct type, or "" if it has none.

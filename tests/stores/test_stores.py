@@ -111,6 +111,11 @@ def test_a_program_behaves_as_the_plain_one(source, mode, flags, probe, tmp_path
     compare(source, mode, flags.split(), probe, tmp_path)
 
 
+@pytest.mark.parametrize("mode", ["keys", "mask"])
+def test_setjmp_returns_twice_though_it_is_no_builtin(mode, probe, tmp_path):
+    compare(TESTS / "stores/behaviour/jumps.c", mode, ["-O0", "-fno-builtin"], probe, tmp_path)
+
+
 @each([s for s in programs("leaks") if s.stem not in UNCOVERED], lambda s: s.stem in QUICK)
 def test_nothing_in_an_encrypted_program_depends_on_the_key(source, probe, tmp_path):
     compare(source, "encrypt", ["-O2"], probe, tmp_path)
