@@ -55,7 +55,9 @@ def write_program(chosen, path):
 
 
 def test_every_model_has_a_call():
-    rules = "".join(path.read_text() for path in (ROOT / "rules" / "libc").glob("*.dl"))
+    # These two say how a call gets at coded memory, not where its data goes.
+    files = [p for p in (ROOT / "rules/libc").glob("*.dl") if p.stem not in {"coded", "staged"}]
+    rules = "".join(path.read_text() for path in files)
     modelled = set(re.findall(r'(?<![\w$])[a-z_]+\("(\w+)"', rules))
     called = {name for kind in ("clean", "emitted", "refused") for name, _, _ in cases(kind)}
     assert called | set(CALLS["dataless"]["names"].split()) == modelled
