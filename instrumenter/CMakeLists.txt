@@ -10,7 +10,8 @@ target_link_libraries(keymoat-instrument ir)
 target_precompile_headers(keymoat-instrument REUSE_FROM keymoat-extract)
 
 add_library(substitute MODULE link/Substitute.cpp link/Polish.cpp
-  generator/Accesses.cpp generator/Frames.cpp generator/Generator.cpp generator/Merge.cpp
+  generator/Accesses.cpp generator/Domains.cpp generator/Frames.cpp generator/Generator.cpp
+  generator/Merge.cpp generator/Offsets.cpp
   generator/Prepare.cpp generator/Registers.cpp generator/Spares.cpp generator/Variants.cpp)
 target_include_directories(substitute PRIVATE . ..)
 target_link_libraries(substitute ir)

@@ -17,6 +17,7 @@ extern struct keymoat_coding {
   atomic_int descriptors[2];     // The offsets of these files are the halves of the key.
   uint64_t check;                // A part of the block of zeros, encrypted.
   atomic_size_t stages;          // While there is one, `keymoat verify` expects plaintext.
+  _Atomic(uint64_t) closable; // The labels that a gate may lack: none, while there is only one.
   struct keymoat_span outskirts; // The bounds of the coded memory outside the district.
   _Atomic(uint8_t) *_Atomic *page_map;
   // Odd while a thread writes a part of a word.
@@ -26,6 +27,7 @@ extern struct keymoat_coding {
 } __keymoat_coding;
 static_assert(offsetof(struct keymoat_coding, descriptors) == CODING_DESCRIPTORS, "see layout.h");
 static_assert(offsetof(struct keymoat_coding, check) == CODING_CHECK, "see layout.h");
+static_assert(offsetof(struct keymoat_coding, closable) == CODING_CLOSABLE, "see layout.h");
 
 extern _Thread_local struct keymoat_coder {
   uint64_t state[4]; // Where the nonces come from, while plain code runs.
@@ -33,10 +35,12 @@ extern _Thread_local struct keymoat_coder {
   uint64_t mask;     // The program's own mask of signals, meanwhile.
   void *entry;       // The frame from which coded code was entered.
   uint64_t ticks;    // So many more rounds of a loop, and then the signals are let in.
+  uint64_t closed;   // Those of `closable` that this gate lacks. Only `encrypt` needs them.
 } __keymoat_coder __attribute__((tls_model("initial-exec")));
 static_assert(offsetof(struct keymoat_coder, blocked) == CODER_BLOCKED, "see layout.h");
 static_assert(offsetof(struct keymoat_coder, mask) == CODER_MASK, "see layout.h");
 static_assert(offsetof(struct keymoat_coder, entry) == CODER_ENTRY, "see layout.h");
+static_assert(offsetof(struct keymoat_coder, closed) == CODER_CLOSED, "see layout.h");
 
 // A side that is plain is taken as it lies, even in coded memory. If `from` is null, this fills.
 struct keymoat_transfer {
@@ -67,6 +71,7 @@ int __keymoat_stays_open(void);
 int __keymoat_has_opened(keymoat_label label);
 
 _Noreturn void __keymoat_refuse_call(const char *function, const char *cause);
+_Noreturn void __keymoat_block_read(void *address, void *code);
 _Noreturn void __keymoat_lose_key(void);
 
 #pragma GCC visibility pop

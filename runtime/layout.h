@@ -61,12 +61,14 @@
 #define CODING_BLOCKED 0
 #define CODING_DESCRIPTORS 8
 #define CODING_CHECK 16
+#define CODING_CLOSABLE 32
 
 #define CODER_STATE 0
 #define CODER_BLOCKED 32
 #define CODER_MASK 40
 #define CODER_ENTRY 48
 #define CODER_TICKS 56
+#define CODER_CLOSED 64
 
 // Before a function that has a coded copy stand these 8 bytes, and the distance to that copy.
 #define COPY_MARK 0x6465646f63a17c93

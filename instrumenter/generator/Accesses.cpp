@@ -11,7 +11,6 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
-#include "llvm/Support/KnownBits.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/Local.h"
@@ -108,9 +107,7 @@ private:
                                                              : SHARES_NEIGHBOURS;
     const unsigned Coded = !Objects.empty() && all_equal(Codings) ? *Codings.begin() : CODED_MAYBE;
     // What the source says of a pointer's alignment is often untrue, and x86 does not mind.
-    const KnownBits Low = computeKnownBits(Address, Layout).trunc(3);
-    const bool IsKnown = Coded >= CODED_NEAR && Low.isConstant();
-    return {Address, IsKnown ? unsigned(Low.getConstant().getZExtValue()) : ANY_OFFSET, Coded,
+    return {Address, Coded >= CODED_NEAR ? offsetInWord(*Address, Layout) : ANY_OFFSET, Coded,
             Shares};
   }
 
@@ -240,16 +237,16 @@ private:
   }
 
   void copyOrFill(MemIntrinsic &Call) {
-    const auto *Length = dyn_cast<ConstantInt>(Call.getLength());
+    const std::optional<uint64_t> Length = inlineLengthOf(Call);
     auto *Fill = dyn_cast<MemSetInst>(&Call);
     Value *Source = Call.getArgOperand(1);
-    if (!Length || Length->getZExtValue() > LongestInlineCopy) {
+    if (!Length) {
       primitive(
           Fill ? "fill" : "move",
           {Call.getRawDest(), Source, Builder.CreateZExt(Call.getLength(), Builder.getInt64Ty())});
       return;
     }
-    const auto Pieces = piecesOf(Length->getZExtValue(), Pair);
+    const auto Pieces = piecesOf(*Length, Pair);
     SmallVector<Value *> Values; // All are read first, since the two may overlap.
     for (const auto &[Offset, Size] : Pieces)
       Values.push_back(
@@ -341,6 +338,13 @@ private:
 
 Function &primitiveCalled(Function &Caller, StringRef Name) {
   return *Caller.getParent()->getFunction((PrimitivePrefix + Name + CodedSuffix).str());
+}
+
+std::optional<uint64_t> inlineLengthOf(const MemIntrinsic &Call) {
+  const auto *Length = dyn_cast<ConstantInt>(Call.getLength());
+  if (!Length || Length->getZExtValue() > LongestInlineCopy)
+    return std::nullopt;
+  return Length->getZExtValue();
 }
 
 StringRef certaintyOf(const Instruction &I) {

@@ -87,6 +87,8 @@ Expected<std::string> generateAssembly(Module &M, StringRef Codec) {
       continue;
     if (Error Failure = prepare(F))
       return Failure;
+    if (Codec == "encrypt")
+      admitReads(F);
     if (Error Failure = rewriteAccesses(F))
       return Failure;
   }

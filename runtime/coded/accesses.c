@@ -150,10 +150,35 @@ PRIMITIVE void keymoat_primitive_store(char *at, word value, size_t size, size_t
   store_slowly(at, value, size);
 }
 
+// A vector of narrow integers often lies across three words. The slow way would cost it more in
+// saved registers than in the access itself.
+
+INLINE pair get_straddling_pair(const char *at, size_t within, bool near) {
+  const char *first = at - within;
+  const word middle = get_word(first + WORD, near);
+  return (pair){get_word(first, near) >> 8 * within | middle << 8 * (WORD - within),
+                middle >> 8 * within | get_word(first + 2 * WORD, near) << 8 * (WORD - within)};
+}
+
+INLINE void put_straddling_pair(char *at, pair value, size_t within, bool near) {
+  char *first = at - within, *last = first + 2 * WORD;
+  const size_t rest = WORD - within;
+  put_word(first, merged(get_word(first, near), value[0], within, rest), near);
+  put_word(first + WORD, value[0] >> 8 * rest | value[1] << 8 * within, near);
+  put_word(last, merged(get_word(last, near), value[1] >> 8 * rest, 0, within), near);
+}
+
+INLINE size_t straddles_by(const char *at, size_t offset, int shares) {
+  return needs_no_lock(false, shares) ? offset_of(at, 1, offset) : 0;
+}
+
 PRIMITIVE pair keymoat_primitive_load_pair(const char *at, size_t offset, int coded, int shares) {
   if (takes_coded_path(at, coded)) {
     if (reads_quickly(at, sizeof(pair), offset, shares))
       return get_pair(at, coded != CODED_GLOBAL);
+    const size_t within = READS_ANY_BYTES ? 0 : straddles_by(at, offset, shares);
+    if (within)
+      return get_straddling_pair(at, within, coded != CODED_GLOBAL);
   } else if (takes_plain_path(at, coded)) {
     return AS_IT_LIES(loose_pair, at);
   }
@@ -165,12 +190,25 @@ PRIMITIVE void keymoat_primitive_store_pair(char *at, pair value, size_t offset,
   if (takes_coded_path(at, coded)) {
     if (writes_quickly(at, sizeof(pair), offset, shares))
       return put_pair(at, value, coded != CODED_GLOBAL);
+    const size_t within = straddles_by(at, offset, shares);
+    if (within)
+      return put_straddling_pair(at, value, within, coded != CODED_GLOBAL);
   } else if (takes_plain_path(at, coded)) {
     AS_IT_LIES(loose_pair, at) = value;
     return;
   }
   store_slowly(at, value[0], WORD);
   store_slowly(at + WORD, value[1], WORD);
+}
+
+// `admit`, for up to a page's worth.
+PRIMITIVE void keymoat_primitive_admit(const char *at, size_t size) {
+  const word closed = closed_entries();
+  if (!closed)
+    return;
+  admit_page(at, closed);
+  if (!LIKELY(((uintptr_t)at & LAST_IN_PAGE) + size - 1 <= LAST_IN_PAGE))
+    admit_page(at + size - 1, closed);
 }
 
 // For the choice of a variant.

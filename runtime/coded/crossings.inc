@@ -23,6 +23,11 @@
 
   .text
 
+.macro keymoat_get register, at, base
+  keymoat_get_low 14, \at, \base
+  vmovq %xmm14, \register
+.endm
+
 .macro keymoat_function name
   .globl \name
   .hidden \name

@@ -97,11 +97,6 @@ keymoat_encipher:  // xmm14, in place.
   vpxor %xmm15, %xmm14, %xmm\number
 .endm
 
-.macro keymoat_get register, at, base
-  keymoat_get_low 14, \at, \base
-  vmovq %xmm14, \register
-.endm
-
 .macro keymoat_get_changing_flags register, at, base
   keymoat_get \register, \at, \base
 .endm
@@ -195,14 +190,21 @@ keymoat_fetch_key:
   ret
   .size keymoat_fetch_key, . - keymoat_fetch_key
 
-.macro keymoat_load_counter
+.macro keymoat_load_state
+  mov __keymoat_thread@gottpoff(%rip), %rax
+  mov %fs:THREAD_STACKS(%rax), %rax
+  mov STACKS_OPENS(%rax), %rax
+  not %rax
+  mov __keymoat_coding@GOTPCREL(%rip), %r10
+  and CODING_CLOSABLE(%r10), %rax
+  mov %rax, %fs:CODER_CLOSED(%rdi)
   vmovq %fs:CODER_STATE(%rdi), %xmm15
   vpblendd $0x0f, %ymm15, %ymm13, %ymm13
 .endm
 
 .macro keymoat_load_codec
   call keymoat_fetch_key
-  keymoat_load_counter
+  keymoat_load_state
 .endm
 
 .macro keymoat_keep_codec
@@ -210,7 +212,7 @@ keymoat_fetch_key:
   je 1f
   call keymoat_fetch_key
 1:
-  keymoat_load_counter
+  keymoat_load_state
 .endm
 
 .macro keymoat_save_codec
@@ -228,3 +230,15 @@ keymoat_fetch_key:
 .endm
 
 #include "crossings.inc"
+
+// void (const void *address), for a read of another domain. It does not return.
+keymoat_function keymoat_block_read
+  .cfi_undefined %rip
+  vzeroall
+  .irp register, eax, ebx, ecx, edx, ebp, r8d, r9d, r10d, r11d, r12d, r13d, r14d, r15d
+  xor %\register, %\register
+  .endr
+  mov (%rsp), %rsi
+  and $-16, %rsp
+  call *__keymoat_block_read@GOTPCREL(%rip)
+keymoat_end keymoat_block_read

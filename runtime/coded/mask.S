@@ -52,11 +52,6 @@
   keymoat_put_xmm 14, \at+16, \base
 .endm
 
-.macro keymoat_get register, at, base
-  keymoat_get_low 14, \at, \base
-  vmovq %xmm14, \register
-.endm
-
 .macro keymoat_get_changing_flags register, at, base
   mov \at(\base), \register
   xor %gs:\at(\base), \register

@@ -16,6 +16,10 @@ INLINE size_t up_to_word(const char *address, size_t size) {
 INLINE void move_words(char *to, const char *from, size_t count, ptrdiff_t step, bool to_coded,
                        bool from_coded) {
   const bool is_quick = !offset_in_word(from) || (READS_ANY_BYTES && is_alone());
+  for (; to_coded && from_coded && is_quick && step > 0 && count >= 2; count -= 2) {
+    put_pair(to, get_pair(from, false), false);
+    to += sizeof(pair), from += sizeof(pair);
+  }
   for (; count--; to += step, from += step) {
     const word value = !from_coded ? AS_IT_LIES(loose_word, from)
                        : is_quick  ? get_word(from, false)
@@ -34,6 +38,7 @@ void keymoat_move_as(char *to, const char *from, size_t size, bool to_coded, boo
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
     return;
   }
+  admit(from, from_coded ? size : 0);
   const size_t head = up_to_word(to, size), tail = (size - head) % WORD, end = size - tail;
   if (goes_backward) {
     move_bytes(to + end, from + end, tail, to_coded, from_coded);

@@ -37,6 +37,7 @@ static size_t size_of(const PUBLIC struct argument *argument, word self, const w
 
 // For a lock. Only outside code looks at it, so it stays plain once it has been made so.
 static void make_plain(char *start, size_t size) {
+  admit(start, size);
   for (char *at = start - offset_in_word(start); at < start + size; at += WORD) {
     lock_word(at);
     if (FAR_NONCE(word, at)) {

@@ -23,6 +23,8 @@
           : (void)(FAR_NONCE(type, address) = (nonce)))
 #define CODING AS_IT_LIES(struct keymoat_coding, &__keymoat_coding)
 
+enum { LAST_IN_PAGE = (1 << PAGE_SHIFT) - 1 };
+
 typedef uint64_t word;
 typedef uint64_t loose_word __attribute__((aligned(1)));
 typedef uint64_t pair __attribute__((vector_size(2 * WORD)));
@@ -40,12 +42,40 @@ INLINE bool in_outskirts(const void *address) {
          (uintptr_t)address >= AS_IT_LIES(word, &__keymoat_coding.outskirts.start);
 }
 
-INLINE bool is_coded(const void *address) {
+INLINE uint8_t entry_in_page_map(const void *address) {
   const uintptr_t number = (uintptr_t)address;
-  if (in_district(address) || !in_outskirts(address))
-    return in_district(address);
-  const char *leaf = (const char *)AS_IT_LIES(word, CODING.page_map + (number >> LEAF_SHIFT));
-  return leaf && AS_IT_LIES(char, leaf + ((uint32_t)number >> PAGE_SHIFT));
+  const char *leaf =
+      (const char *)AS_IT_LIES(word, CODING.page_map + (number >> LEAF_SHIFT) % LEAVES);
+  return LIKELY(leaf) ? AS_IT_LIES(uint8_t, leaf + ((uint32_t)number >> PAGE_SHIFT)) : 0;
+}
+
+INLINE bool is_coded(const void *address) {
+  return in_district(address) || (in_outskirts(address) && entry_in_page_map(address));
+}
+
+// The labels that this gate lacks, if their pages do not see to that themselves.
+INLINE word closed_entries(void) {
+  word closed = 0;
+  if (CODEC == CODEC_ENCRYPT)
+    __asm__ volatile("mov __keymoat_coder@gottpoff(%%rip), %0; mov %%fs:%c1(%0), %0"
+                     : "=r"(closed)
+                     : "i"(CODER_CLOSED));
+  return closed;
+}
+
+INLINE void admit_page(const char *at, word closed) {
+  const uint8_t entry = entry_in_page_map(at);
+  if (LIKELY(!entry || !(closed >> (entry - 1) & 1)))
+    return;
+  __asm__ volatile("call keymoat_block_read" : : "D"(at));
+  __builtin_unreachable();
+}
+
+// Stops the process if this gate may not read all of these bytes.
+INLINE void admit(const char *at, size_t size) {
+  const word closed = closed_entries();
+  for (const char *end = at + size; closed && at < end; at += 1 + (~(uintptr_t)at & LAST_IN_PAGE))
+    admit_page(at, closed);
 }
 
 #if CODEC == CODEC_MASK

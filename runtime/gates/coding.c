@@ -48,6 +48,13 @@ void __keymoat_refuse_call(const char *function, const char *cause) {
   abort();
 }
 
+void __keymoat_block_read(void *address, void *code) {
+  keymoat_report_access("blocked a read", NULL, address, code);
+  keymoat_set_mask(UINT64_MAX);
+  __asm__ volatile("hlt"); // A SIGSEGV, as in the other modes.
+  __builtin_unreachable();
+}
+
 void __keymoat_lose_key(void) {
   keymoat_refuse("the key that encrypts this process's secrets is lost: ",
                  "its descriptors have been closed or moved, or `lseek` is forbidden");

@@ -43,7 +43,7 @@ static const struct label *add(uint64_t domains, int key) {
   keymoat_labels.key_bits |= bits_of(key);
   if (key < 0)
     keymoat_labels.lack_keys = keymoat_enters_slowly = true;
-  keymoat_labels.count++;
+  keymoat_coding.closable = keymoat_labels.count++ ? UINT64_MAX : 0;
   keymoat_make_read_only(&keymoat_labels);
   return new;
 }

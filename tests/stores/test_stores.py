@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import shutil
+import signal
 
 import pytest
 
@@ -138,6 +139,18 @@ def test_a_watcher_finds_neither_the_secret_nor_the_key_to_it(build, tmp_path):
     assert plain.stdout == "key: found\nits key: none\n"
     assert encrypted.stdout == "key: not found\nits key: not found\n"
     assert (encrypted.returncode, encrypted.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("way", ["load", "copy", "string"])
+def test_an_encrypted_gate_reads_no_other_domain(build, way, tmp_path):
+    (tmp_path / "key").write_bytes(stores.KEYS[0])
+    plain, encrypted = (
+        Native().run([build(TESTS / "stores/domains.c", mode, "-O2"), "key", way], tmp_path)
+        for mode in (None, "encrypt")
+    )
+    assert plain.stdout == f"own\n{stores.KEYS[0][0]}\n"
+    assert (encrypted.returncode, encrypted.stdout) == (128 + signal.SIGSEGV, "own\n")
+    assert encrypted.stderr.startswith("keymoat: blocked a read")
 
 
 def test_an_encrypted_program_needs_no_locked_memory(build, tmp_path):

@@ -168,6 +168,11 @@ def test_another_mode_builds_as_its_own_table_says(recipe, tmp_path):
     assert "'invert', which is assembly" in refusal(KEYMOAT, "harden", recipe, "--protect=encrypt")
     in_c = "void invert(long *to, const long *from) { *to = ~*from; }"
     recipe.write_text(f"""{recipe.read_text()}
+[[cryptotag]]
+assembly = true
+function = "only_beside_assembly"
+variable = "key"
+
 [encrypt]
 rules = []
 commands = [
@@ -181,3 +186,10 @@ commands = [
     assert {each.name for each in out.iterdir()} == {"encrypt", "encrypted"}
     assert run(out / "encrypted/bin/seal").stdout == run(out / "encrypt/plain/bin/seal").stdout
     assert relation(out / "encrypt", "coded_accesses")
+
+
+def test_an_error_in_the_table_of_a_mode_names_its_line(recipe):
+    text = f"{recipe.read_text()}\n[mask]\nlinks = 'seal'\n[[mask.cryptotag]]\n"
+    recipe.write_text(text)
+    said = refusal(KEYMOAT, "harden", recipe, "--protect=mask")
+    assert f"toml:{len(text.splitlines())}: error: a tag needs" in said

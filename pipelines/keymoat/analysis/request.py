@@ -3,21 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, replace, replace
 from pathlib import Path
 
 from ..formats.limits import Limit, MostExposed
 from ..formats.names import is_file
 from ..formats.relations import read_facts, unescape, write_facts
-from ..formats.rule_files import of_library
+from ..formats.rule_files import is_for_assembly, of_library
 from ..formats.tags import Tag, read_tags
 from ..support.errors import fail
 from .budget import MEBIBYTES, SECONDS, Budget
 from .engine import AUTOMATIC, CHOICES
 
 ENGINES = ("embedded", "souffle")
+DEFAULT_MODE = "keys"
 # Each way of protecting, with what its build is called.
-MODES = {"keys": "hardened", "mask": "masked", "encrypt": "encrypted"}
+MODES = {DEFAULT_MODE: "hardened", "mask": "masked", "encrypt": "encrypted"}
 _CHOICES = {"protect": tuple(MODES), "engine": ENGINES, "analysis": CHOICES}
 FLAGS = {
     "protect=keys|mask|encrypt": "Choose how secrets are protected.",
@@ -64,7 +65,7 @@ class Request:
     audit: bool = False
     grants: list[str] = field(default_factory=list)
     analysis: str = AUTOMATIC
-    protect: str = "keys"
+    protect: str = DEFAULT_MODE
     # It cannot change a result, so it is no reason to analyse again.
     budget: Budget = field(default=Budget(), repr=False)
 
@@ -76,7 +77,14 @@ class Request:
     @property
     def codec(self) -> str | None:
         """An audit build has none: it finds the accesses that were missed by their faults."""
-        return None if self.audit or self.protect == "keys" else self.protect
+        return None if self.audit or self.protect == DEFAULT_MODE else self.protect
+
+    def for_its_mode(self) -> "Request":
+        """Only the default mode is built with assembly, so the others lack what names that."""
+        if self.protect == DEFAULT_MODE:
+            return self
+        tags = [tag for tag in self.tags if not tag.needs_assembly]
+        return replace(self, tags=tags, rules=[p for p in self.rules if not is_for_assembly(p)])
 
     def add_tag_file(self, path: Path) -> None:
         tags, limits = read_tags(path)

@@ -30,7 +30,7 @@ from ..support.terminal import say
 from . import libraries
 from .engine import Analyser
 from .messages import drafted_models, messages
-from .request import Request
+from .request import DEFAULT_MODE, Request
 
 OnStage = Callable[[str], None]
 
@@ -78,7 +78,7 @@ def _derive(
         run_tool([layout.EXTRACT, facts, *inputs])
         request.write_facts(facts, has_linker_script=any(u.has_linker_script for u in units))
         linked = [(unit.name, unit.shared_libraries) for unit in units]
-        uses = libraries.uses_of(linked, facts, request.codec or "keys")
+        uses = libraries.uses_of(linked, facts, request.codec or DEFAULT_MODE)
         libraries.write_uses([use for each in uses for use in each], units[0].name, facts)
         (facts / "format").write_text(f"{FORMAT}\n", encoding="utf-8")
     with stage("analyze"):
@@ -143,7 +143,7 @@ def analyze(
 ) -> Results:
     """Fills `directory`. Errors in the program still leave its relations there, to be read."""
     with claimed(directory), scratch(directory) as draft:
-        errors, warnings = _derive(units, request, draft, on_stage)
+        errors, warnings = _derive(units, request.for_its_mode(), draft, on_stage)
         _publish(draft, directory)
     if (models := directory / "relations" / DRAFTED_MODELS).exists():
         (errors or warnings).append(f"keymoat: a draft of the missing models is in {models}")

@@ -11,7 +11,7 @@ from click.shell_completion import CompletionItem
 
 from ..analysis.budget import MEBIBYTES, SECONDS, Budget
 from ..analysis.engine import CHOICES
-from ..analysis.request import ENGINES, MODES, Request, library_name
+from ..analysis.request import DEFAULT_MODE, ENGINES, MODES, Request, library_name
 from ..driver.loose_files import SUFFIXES, analyze_files
 from ..formats.results import Results
 from ..formats.rule_files import of_library
@@ -52,7 +52,7 @@ def _analysis_options(command: _Command) -> _Command:
         click.option("--library", metavar="NAME", multiple=True, help="Add a library's rules."),
         click.option("--allow-unmodelled", is_flag=True, help="Only warn of code with no model."),
         click.option(
-            "--protect", type=click.Choice(MODES), default="keys", help="How secrets are protected."
+            "--protect", type=click.Choice(MODES), default=DEFAULT_MODE, help="How secrets are protected."
         ),
         click.option("--source", type=PATH, help="A local tarball or tree for the recipe."),
         click.option("--out", type=PATH, default="out", help="Where a recipe's folder goes."),

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -21,12 +21,21 @@ class Table:
     path: Path
     lines: list[str]
     line: int = 1
+    # The pattern for what its tables' headings start with.
+    heading: str = ""
+    overlay: "Table | None" = None
+
+    def overlaid(self, other: "Table") -> "Table":
+        """With the entries of `other`, which keep their places, instead of its own."""
+        return replace(self, entries=self.entries | other.entries, overlay=other)
 
     def _lines_of(self, pattern: str) -> list[int]:
         numbered = enumerate(self.lines, 1)
         return [at for at, text in numbered if at >= self.line and re.match(pattern, text)]
 
     def place_of(self, key: str | None = None) -> str:
+        if self.overlay and key in self.overlay.entries:
+            return self.overlay.place_of(key)
         found = self._lines_of(rf"""[\s\["']*{re.escape(key)}\b""") if key else []
         return f"{self.path}:{found[0] if found else self.line}"
 
@@ -66,13 +75,16 @@ class Table:
         value = self.entries.get(key)
         if not isinstance(value, dict):
             raise self.error(f"there must be a [{key}] table", key)
-        return Table(value, self.path, self.lines, [*self._lines_of(rf"\s*\[\s*{key}\b"), 1][0])
+        line = [*self._lines_of(rf"\s*\[+\s*{key}\b"), 1][0]
+        return Table(value, self.path, self.lines, line, rf"{key}\s*\.\s*")
 
     def tables(self, key: str) -> list["Table"]:
+        if self.overlay and key in self.overlay.entries:
+            return self.overlay.tables(key)
         values = self.entries.get(key, [])
         if not isinstance(values, list) or not all(isinstance(each, dict) for each in values):
             raise self.error(f"write each entry under [[{key}]], with double brackets", key)
-        starts = self._lines_of(rf"\s*\[\[\s*{key}\b") + [1] * len(values)
+        starts = self._lines_of(rf"\s*\[\[\s*{self.heading}{key}\b") + [1] * len(values)
         return [Table(each, self.path, self.lines, starts[at]) for at, each in enumerate(values)]
 
 

@@ -32,6 +32,10 @@ def of_library(name: str) -> list[Path]:
     return known[name]
 
 
+def is_for_assembly(path: Path) -> bool:
+    return _LIBRARIES in path.parents and path.name.startswith("assembly_")
+
+
 def _find(hint: str, name: str, files: Sequence[Path]) -> tuple[Path, int] | None:
     fact = re.compile(rf'(?<!\w){hint}\s*\([^.]*?"{re.escape(name)}"')
     for path in files:

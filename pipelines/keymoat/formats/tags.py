@@ -25,6 +25,7 @@ class Tag:
     path: Path
     line: int
     is_blanket: bool = False
+    needs_assembly: bool = False
     # If there are any, it holds only in these.
     files: tuple[str, ...] = ()
 
@@ -48,7 +49,7 @@ class Tag:
 
 
 def _entry_tags(entry: Table, kind: str) -> list[Tag]:
-    entry.allow_only(["file", "function", "struct", *_SCOPES, *_MORE_KEYS.get(kind, [])])
+    entry.allow_only(["assembly", "file", "function", "struct", *_SCOPES, *_MORE_KEYS.get(kind, [])])
     roles = [role for role in _SCOPES if identifiers(entry, role)]
     if len(roles) != 1:
         raise entry.error("a tag needs exactly one of 'variable', 'parameter' and 'field'")
@@ -63,8 +64,9 @@ def _entry_tags(entry: Table, kind: str) -> list[Tag]:
             "'file' does not go with 'field': a struct is the same everywhere", "file"
         )
     domains = identifiers(entry, "domain") or ["default"]
+    traits = entry.flag("blanket"), entry.flag("assembly"), files
     return [
-        Tag(kind, domain, role, scope, name, entry.path, entry.line, entry.flag("blanket"), files)
+        Tag(kind, domain, role, scope, name, entry.path, entry.line, *traits)
         for domain in domains
         for scope in scopes or [""]
         for name in identifiers(entry, role)

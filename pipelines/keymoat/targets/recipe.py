@@ -1,11 +1,10 @@
 """A recipe: how to get, build, tag and check one target."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..analysis.engine import AUTOMATIC, CHOICES
-from ..analysis.request import MODES
+from ..analysis.request import DEFAULT_MODE, MODES
 from ..formats.documents import Table, read_document
 from ..formats.limits import LIMITS, Limit, limits_in
 from ..formats.rule_files import libraries
@@ -16,7 +15,7 @@ from ..support.errors import fail
 _SOURCE_KINDS = ("url", "debian", "crate")
 _BUILD_KEYS = ("packages", "uses", "commands", "links", "install", "prefix", "check", "verify")
 _ANALYSIS_KEYS = ("analysis", "libraries", "rules")
-_DEFAULT_MODE, *_OTHER_MODES = MODES
+_OTHER_MODES = [mode for mode in MODES if mode != DEFAULT_MODE]
 
 
 @dataclass(frozen=True)
@@ -83,15 +82,11 @@ def _for_mode(document: Table, protect: str) -> tuple[Table, Table]:
         document.table(mode).allow_only([*_BUILD_KEYS, *_ANALYSIS_KEYS, *KINDS, *LIMITS])
     if protect not in document.entries:
         return document, build
-    own = document.table(protect).entries
-    # An entry finds its line by its heading, so those that it replaces must not be found.
-    replaced = re.compile(rf"^\s*\[\[\s*({'|'.join(own)})\s*\]\]")
-    lines = [replaced.sub("", line).replace(f"[[{protect}.", "[[") for line in document.lines]
-    document = replace(document, entries=document.entries | own, lines=lines)
-    return document, replace(build, entries=build.entries | own)
+    own = document.table(protect)
+    return document.overlaid(own), build.overlaid(own)
 
 
-def read_recipe(target: str, protect: str = _DEFAULT_MODE) -> Recipe:
+def read_recipe(target: str, protect: str = DEFAULT_MODE) -> Recipe:
     """`target` is the name of a stock recipe, or the path of a .toml file."""
     path = _find(target)
     whole = read_document(path)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..analysis import stages
 from ..analysis.engine import stock_files
-from ..analysis.request import MODES, Request
+from ..analysis.request import DEFAULT_MODE, MODES, Request
 from ..driver import link
 from ..driver.cc import RECORD_VARIABLE
 from ..formats.results import SUMMARY, Results
@@ -58,7 +58,7 @@ class Target:
     def __init__(self, recipe: Recipe, directory: Path, local_source: Path | None) -> None:
         self.recipe = recipe
         self._product = directory / MODES[recipe.protect]
-        self.directory = directory if recipe.protect == "keys" else directory / recipe.protect
+        self.directory = directory if recipe.protect == DEFAULT_MODE else directory / recipe.protect
         self.work = (self.directory / "work").resolve()
         self._tree = self.work / "source"
         self._records = self.work / "links"
@@ -162,6 +162,8 @@ class Target:
     @cached_property
     def shared_uses(self) -> list["Target"]:
         """The used recipes whose shared libraries the links take. It needs the build."""
+        if not self._used:
+            return []
         units = (each.unit(bitcode) for each, bitcode in self._recorded_links())
         taken = [path for unit in units for path in unit.shared_libraries]
         return [
