@@ -154,17 +154,16 @@ PRIMITIVE void keymoat_primitive_store(char *at, word value, size_t size, size_t
 // saved registers than in the access itself.
 
 INLINE pair get_straddling_pair(const char *at, size_t within, bool near) {
-  const char *first = at - within;
-  const word middle = get_word(first + WORD, near);
-  return (pair){get_word(first, near) >> 8 * within | middle << 8 * (WORD - within),
-                middle >> 8 * within | get_word(first + 2 * WORD, near) << 8 * (WORD - within)};
+  const pair front = get_pair(at - within, near);
+  const pair back = {front[1], get_word(at - within + sizeof(pair), near)};
+  return front >> 8 * within | back << 8 * (WORD - within);
 }
 
 INLINE void put_straddling_pair(char *at, pair value, size_t within, bool near) {
-  char *first = at - within, *last = first + 2 * WORD;
+  char *first = at - within, *last = first + sizeof(pair);
   const size_t rest = WORD - within;
-  put_word(first, merged(get_word(first, near), value[0], within, rest), near);
-  put_word(first + WORD, value[0] >> 8 * rest | value[1] << 8 * within, near);
+  const pair before = {get_word(first, near) << 8 * rest, value[0]};
+  put_pair(first, before >> 8 * rest | value << 8 * within, near);
   put_word(last, merged(get_word(last, near), value[1] >> 8 * rest, 0, within), near);
 }
 

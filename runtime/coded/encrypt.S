@@ -14,23 +14,48 @@
   .p2align 5
 .Lkeymoat_one:
   .quad 1, 0, 0, 0
+.Lkeymoat_next_word:
+  .quad 0, 8
 
-  .text
-  .type keymoat_encipher, @function
+.macro keymoat_round instruction, key, blocks:vararg
+  .irp block, \blocks
+  \instruction \key, \block, \block
+  .endr
+.endm
+
+// It enciphers `blocks` in place.
+.macro keymoat_cipher name, blocks:vararg
+  .type \name, @function
   .p2align 6
-keymoat_encipher:  // xmm14, in place.
-  vpxor %xmm8, %xmm14, %xmm14
+\name:
+  keymoat_round vpxor, %xmm8, \blocks
   .irp number, 8, 9, 10, 11, 12
   .if \number > 8
-  vaesenc %xmm\number, %xmm14, %xmm14
+  keymoat_round vaesenc, %xmm\number, \blocks
   .endif
   vextracti128 $1, %ymm\number, %xmm15
-  vaesenc %xmm15, %xmm14, %xmm14
+  keymoat_round vaesenc, %xmm15, \blocks
   .endr
   vextracti128 $1, %ymm13, %xmm15
-  vaesenclast %xmm15, %xmm14, %xmm14
+  keymoat_round vaesenclast, %xmm15, \blocks
   ret
-  .size keymoat_encipher, . - keymoat_encipher
+  .size \name, . - \name
+.endm
+
+  .text
+keymoat_cipher keymoat_encipher, %xmm14
+keymoat_cipher keymoat_encipher_two, %xmm14, %xmm7
+
+// Turns the nonces of two words into their pads. It changes xmm7.
+.macro keymoat_two_pads nonces, at
+  vmovq \at, %xmm15
+  vpbroadcastq %xmm15, %xmm15
+  vpaddq .Lkeymoat_next_word(%rip), %xmm15, %xmm15
+  vpunpcklqdq %xmm15, \nonces, %xmm14
+  vpunpckhqdq %xmm15, \nonces, %xmm7
+  call keymoat_encipher_two
+  vpunpcklqdq %xmm7, %xmm14, \nonces
+.endm
 
 .macro keymoat_count
   vpaddq .Lkeymoat_one(%rip), %ymm13, %ymm13

@@ -127,6 +127,24 @@ INLINE word stored_pad(const void *at, bool near) {
   return nonce ? pad_of(nonce, at) : 0;
 }
 
+INLINE pair pads_of(pair nonces, const void *at) {
+  __asm__("keymoat_two_pads %0, %1" : "+x"(nonces) : "r"(at) : "xmm7");
+  return nonces;
+}
+
+INLINE pair get_pair(const void *at, bool near) {
+  const pair nonces = NONCE_OF(loose_pair, at, near);
+  return AS_IT_LIES(loose_pair, at) ^ (pads_of(nonces, at) & (pair)(nonces != 0));
+}
+
+INLINE void put_pair(void *at, pair value, bool near) {
+  pair nonces = {0};
+  __asm__ volatile("keymoat_count; vmovdqa %%xmm13, %0; keymoat_count; vpunpcklqdq %%xmm13, %0, %0"
+                   : "=x"(nonces));
+  SET_NONCE(loose_pair, at, near, nonces);
+  AS_IT_LIES(loose_pair, at) = value ^ pads_of(nonces, at);
+}
+
 #endif
 
 INLINE word get_word(const void *at, bool near) {
@@ -138,16 +156,6 @@ INLINE void put_word(void *at, word value, bool near) {
   SET_NONCE(word, at, near, nonce);
   AS_IT_LIES(word, at) = value ^ pad_of(nonce, at);
 }
-
-#if CODEC == CODEC_ENCRYPT
-INLINE pair get_pair(const char *at, bool near) {
-  return (pair){get_word(at, near), get_word(at + WORD, near)};
-}
-INLINE void put_pair(char *at, pair value, bool near) {
-  put_word(at, value[0], near);
-  put_word(at + WORD, value[1], near);
-}
-#endif
 
 // A store to a part of a word changes the code of all of it, and another thread may be using the
 // rest. So among threads, such a store takes a lock, and such a load repeats if that has been
