@@ -18,13 +18,14 @@ from pathlib import Path
 
 import services
 from keymoat.analysis.request import Request
+from keymoat.support import layout
 from keymoat.support.errors import exit_status, fail
 from keymoat.support.files import locked
 from keymoat.targets.recipe import read_recipe
 from keymoat.targets.target import Target
 from reports import HAS_KEYS, OUT, show, write_table
 from services import service
-from subjects import Setting, Subject, command, set_up, workload
+from subjects import WORKLOADS, Setting, Subject, command, sampling, set_up, workload
 
 SECONDS = float(os.environ.get("BENCH_SECONDS", "12"))
 SAMPLE_NANOSECONDS = 2e6
@@ -53,11 +54,47 @@ def minisign(setting: Setting) -> Iterator[Subject]:
         yield subject
 
 
+@contextmanager
+def masked_caller(setting: Setting, name: str, operation: str) -> Iterator[Subject]:
+    """A program of workloads/ that holds the secrets itself, and so is masked too."""
+    program = setting.folder.parent / f"{name}-{setting.prefix.name}"
+    tree = setting.plain.parent / "work/source"
+    flags = {
+        "mbedtls": [f"-I{tree}/include", f"{tree}/library/libmbedcrypto.a"],
+        "wolfssl": [f"-I{setting.plain}/include", f"-L{setting.prefix}/lib", "-lwolfssl"],
+    }[name]
+    if setting.prefix != setting.plain:
+        flags += ["--keymoat-protect=mask", f"--keymoat-tags={WORKLOADS / name}.toml"]
+        flags += [f"--keymoat-library={name}"] if name == "mbedtls" else []
+    if not program.exists():
+        compiler = layout.commands() / "keymoat-cc"
+        subprocess.run([compiler, "-O2", WORKLOADS / f"{name}.c", *flags, "-o", program], check=True)
+    with sampling(setting, program, operation) as subject:
+        yield subject
+
+
+def masked_calls(title: str, name: str, papers: dict[str, float]) -> list[Case]:
+    return [
+        Case(f"{title} {each}", name, "mask", paper, masked_caller, (name, each.lower()))
+        for each, paper in papers.items()
+    ]
+
+
 CASES = [
     Case("libsodium Ed25519", "libsodium", "mask", 3.40, workload, ("sign",)),
-    Case("libsodium HMAC-SHA-512, 4 KiB", "libsodium", "mask", 3.23, workload, ("authenticate",)),
-    Case("wolfSSL, a connection", "wolfssl", "mask", 1.31, service, (services.wolfssl,)),
-    Case("Mbed TLS, a connection", "mbedtls", "mask", 2.47, service, (services.mbedtls,)),
+    Case("libsodium HMAC-SHA-512", "libsodium", "mask", 3.23, workload, ("authenticate",)),
+    *masked_calls(
+        "Mbed TLS",
+        "mbedtls",
+        {"AES": 1.72, "Base64": 1.64, "ChaCha20": 2.07, "ECDH": 2.07, "ECDSA": 2.06, "RSA": 2.47},
+    ),
+    Case("OpenSSL ECDH", "openssl", "mask", 6.22, workload, ("ecdh", "P-256")),
+    Case("OpenSSL ECDSA", "openssl", "mask", 3.91, workload, ("ecdsa", "P-256")),
+    *masked_calls(
+        "wolfSSL",
+        "wolfssl",
+        {"AES": 3.33, "ChaCha20": 1.05, "ECDH": 2.10, "ECDSA": 4.77, "EdDSA": 3.09, "RSA": 1.31},
+    ),
     Case("ssh-agent, a signature", "openssh", "encrypt", 1.04, service, (services.ssh_agent,)),
     Case("minisign, a signature", "minisign", "encrypt", 1.33, minisign, ()),
     Case("Mbed TLS, a connection", "mbedtls", "encrypt", 1.13, service, (services.mbedtls,)),
@@ -116,6 +153,9 @@ def main(words: list[str]) -> None:
         for case, target in zip(cases, targets, strict=True):
             rows.append(measure(case, target, Path(name)))
             show(rows[-1], is_first=len(rows) == 1)
+    masked = [float(str(row["ratio"])) for row in rows if row["mode"] == "mask"]
+    if masked:
+        print(f"geometric mean of the masked: {statistics.geometric_mean(masked):.2f}")
     if rows:
         write_table("modes", rows)
 

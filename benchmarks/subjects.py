@@ -118,10 +118,17 @@ def cpu_nanoseconds(processes: Iterable[object]) -> int:
 def workload(setting: Setting, *arguments: object) -> Iterator[Subject]:
     """A program of workloads/, which times itself."""
     target = next(each.name for each in setting.prefix.parents if each.name in LIBRARIES)
-    folder, program, plain = setting.folder, setting.folder.parent / target, setting.plain
+    program, plain = setting.folder.parent / target, setting.plain
     if not program.exists():
         flags = ["-O2", f"-I{plain}/include", f"-L{plain}/lib", LIBRARIES[target]]
         subprocess.run([layout.CLANG, WORKLOADS / f"{target}.c", *flags, "-o", program], check=True)
+    with sampling(setting, program, *arguments) as subject:
+        yield subject
+
+
+@contextmanager
+def sampling(setting: Setting, program: Path, *arguments: object) -> Iterator[Subject]:
+    folder = setting.folder
     with (
         (folder / "workload.log").open("w") as log,
         subprocess.Popen(

@@ -78,7 +78,7 @@
 #define CODED_SELDOM 1
 #define CODED_MAYBE 2
 #define CODED_MOSTLY 3
-#define CODED_NEAR 4 // Always, and in the district.
+#define CODED_NEAR 4 // Always, and GS reaches its nonce.
 #define CODED_GLOBAL 5
 // what another thread may be writing meanwhile,
 #define SHARES_NOTHING 0

@@ -1,4 +1,4 @@
-// Usage: openssl sign|verify BITS, or openssl seal BYTES
+// Usage: openssl sign|verify BITS, openssl seal BYTES, or openssl ecdsa|ecdh CURVE
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
@@ -22,6 +22,20 @@ static void seal(void) {
   require(EVP_EncryptUpdate(cipher, sealed, &length, text, (int)size));
 }
 
+static void agree(void) {
+  size = sizeof signature;
+  require(EVP_PKEY_derive(signer, signature, &size) > 0);
+}
+
+static int serve_curve(const char *operation, const char *curve) {
+  EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", curve);
+  signer = EVP_PKEY_CTX_new(key, NULL);
+  if (strcmp(operation, "ecdsa") == 0)
+    return require(EVP_PKEY_sign_init(signer) > 0), serve_samples(sign);
+  require(EVP_PKEY_derive_init(signer) > 0 && EVP_PKEY_derive_set_peer(signer, key) > 0);
+  return serve_samples(agree);
+}
+
 // All builds must use one key. The first to run leaves it in the current folder.
 static EVP_PKEY *throw_away_key(const char *bits) {
   FILE *file = fopen(bits, "wx");
@@ -34,6 +48,8 @@ static EVP_PKEY *throw_away_key(const char *bits) {
 
 int main(int argc, char **argv) {
   require(argc == 3);
+  if (strncmp(argv[1], "ec", 2) == 0)
+    return serve_curve(argv[1], argv[2]);
   if (strcmp(argv[1], "seal") == 0) {
     size = strtoul(argv[2], NULL, 10);
     cipher = EVP_CIPHER_CTX_new();

@@ -27,3 +27,16 @@ static inline int serve_samples(void (*operation)(void)) {
   }
   return 0;
 }
+
+struct operation {
+  const char *name;
+  void (*run)(void);
+};
+
+// The last of `all` has no name.
+static inline int serve_one_of(const struct operation *all, const char *name) {
+  while (all->name && strcmp(all->name, name) != 0)
+    all++;
+  require(all->name != NULL);
+  return serve_samples(all->run);
+}

@@ -212,11 +212,10 @@ PRIMITIVE void keymoat_primitive_admit(const char *at, size_t size) {
 
 // For the choice of a variant.
 PRIMITIVE bool keymoat_primitive_is_alone(void) { return is_alone(); }
-PRIMITIVE bool keymoat_primitive_is_plain(const char *at) {
-  return takes_plain_path(at, CODED_MAYBE);
-}
+PRIMITIVE bool keymoat_primitive_is_plain(const char *at) { return !is_coded(at); }
+// A program's globals lie low enough, and a library's do not.
 PRIMITIVE bool keymoat_primitive_has_near_words(const char *at) {
-  return in_district(at) && !offset_in_word(at);
+  return !((uintptr_t)at & ((uintptr_t)1 << NONCE_BIT | (WORD - 1))) && is_coded(at);
 }
 
 // An atomic compare-and-swap of an aligned integer. It returns what was there.

@@ -15,7 +15,7 @@
 #define NEAR_NONCE(type, address) (*(volatile __seg_gs type *)(uintptr_t)(address))
 #define FAR_NONCE(type, address)                                                                   \
   AS_IT_LIES(type, ((uintptr_t)(address) ^ (uintptr_t)1 << NONCE_BIT) + NONCE_SKEW)
-// An address that is known to be in the district is `near`.
+// An address is `near` if its NONCE_BIT is known to be clear, as in the district.
 #define NONCE_OF(type, address, near)                                                              \
   ((near) ? NEAR_NONCE(type, address) : FAR_NONCE(type, address))
 #define SET_NONCE(type, address, near, nonce)                                                      \
