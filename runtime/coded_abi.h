@@ -66,9 +66,6 @@ void __keymoat_unstage(char *stage);
 void __keymoat_take_signals(void);
 // Whether its caller runs inside a gate. Coded code does not ask.
 int __keymoat_is_plain_in_gate(void);
-// Whether the reverse gate does nothing, and whether a gate for `label` would.
-int __keymoat_stays_open(void);
-int __keymoat_has_opened(keymoat_label label);
 
 _Noreturn void __keymoat_refuse_call(const char *function, const char *cause);
 _Noreturn void __keymoat_block_read(void *address, void *code);

@@ -258,11 +258,9 @@ private:
     auto &Body = *cast<Function>(Gate.getArgOperand(0));
     CallBase *Direct = &Gate;
     if (Enters ? !isa<Constant>(Gate.getArgOperand(2)) : Borrows) {
-      CallInst *Answer = Enters ? callRuntime(Builder, "__keymoat_has_opened", Gate.getType(),
-                                              Gate.getArgOperand(2))
-                                : callRuntime(Builder, "__keymoat_stays_open", Gate.getType(), {});
+      CallInst *Answer = Enters ? Builder.CreateCall(&support("has_opened"), Gate.getArgOperand(2))
+                                : Builder.CreateCall(&support("stays_open"));
       Direct = &duplicate(Gate, Builder.CreateIsNotNull(Answer));
-      cross(*Answer, nullptr, /*IsBrief=*/true);
     } else if (!Enters) {
       Direct = nullptr;
     }

@@ -1,5 +1,6 @@
 # For each codec, the bitcode and the assembly that keymoat-instrument adds to a unit.
-set(sources accesses.c formats.c memory.c numbers.c scans.c sort.c staging.c strings.c system.c)
+set(sources accesses.c formats.c memory.c numbers.c questions.c scans.c sort.c staging.c
+  strings.c system.c)
 file(GLOB headers *.h *.inc ../*.h)
 set(flags -D_GNU_SOURCE -D_FORTIFY_SOURCE=0 "-I${CMAKE_CURRENT_SOURCE_DIR}/..")
 set(c_flags -std=gnu11 -Wall -Wextra -Werror -O2 -fPIC -fno-builtin -fno-vectorize

@@ -38,10 +38,6 @@ void __keymoat_encode(void *start, size_t size) {
 
 void __keymoat_take_signals(void) {}
 int __keymoat_is_plain_in_gate(void) { return keymoat_in_gate(); }
-int __keymoat_stays_open(void) { return keymoat_thread.stacks->stays_open > 0; }
-int __keymoat_has_opened(keymoat_label label) {
-  return includes(keymoat_thread.stacks->opens, label);
-}
 
 void __keymoat_refuse_call(const char *function, const char *cause) {
   keymoat_say("cannot call ", function, ": ", cause, NULL);
