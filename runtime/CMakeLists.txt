@@ -3,21 +3,25 @@ set(objcopy "${LLVM_TOOLS_BINARY_DIR}/llvm-objcopy")
 
 add_library(runtime OBJECT
   base/kernel.c base/layers.c base/messages.c base/replacements.c base/settings.c base/summaries.c
+  seals/calls.S seals/choice.c seals/cipher.c seals/forks.c seals/idle.c seals/ranges.c
+  seals/records.c seals/shares.c seals/threads.c seals/vault.c seals/window.c
   backend/choice.c backend/cipher_key.c backend/counts.c backend/holds.c backend/interruptions.S
   backend/keys.c backend/one_thread.c backend/spans.c
   pages/globals.c pages/labels.c pages/locks.c pages/nonces.c pages/page_map.c pages/pages.c
   pages/places.c
   gates/calls.S gates/calls.c gates/coding.c gates/coroutines.c gates/gates.S gates/locals.c
-  gates/outside.c gates/questions.S gates/shelter.c gates/stacks.c gates/threads.c gates/unwind.c
+  gates/outside.c gates/questions.S gates/sealing.c gates/shelter.c gates/stacks.c gates/threads.c
+  gates/unwind.c
   heap/allocators.c heap/arenas.c heap/bins.c heap/blocks.c heap/expectations.c heap/heap.c
   heap/mappings.c heap/scopes.c heap/shadows.c heap/stages.c heap/thread_variables.c
   domains/blocks.c domains/holds.c domains/keys.c domains/members.c domains/memory.c
   domains/tables.c
   signals/alternate_stacks.c signals/audit.c signals/crashes.c signals/delivery.c signals/faults.c
-  signals/frames.S signals/handlers.c
+  signals/frames.S signals/futexes.c signals/handlers.c signals/paging.c signals/system_calls.c
+  signals/transfers.c
   libc/expressions.c libc/filters.c libc/frames.S libc/jumps.c libc/limits.c libc/memory_streams.c
   libc/passwords.c libc/precautions.c libc/random.c libc/results.c libc/scratch.c libc/sort.c
-  libc/descriptors.c libc/streams.c libc/strings.c libc/threads.c)
+  libc/descriptors.c libc/sealed_filters.c libc/sealing.c libc/streams.c libc/strings.c libc/threads.c)
 target_include_directories(runtime PRIVATE .)
 target_compile_definitions(runtime PRIVATE _GNU_SOURCE _FORTIFY_SOURCE=0)
 target_compile_options(runtime PRIVATE

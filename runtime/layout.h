@@ -3,6 +3,9 @@
 #pragma once
 
 #define SETTINGS_VECTORS 4
+#define SETTINGS_VAULT_BITS 8
+#define SETTINGS_SHELTER_BITS 12
+#define SETTINGS_IS_SEALED 16
 
 #define LABELS_KEY_BITS 0
 #define LABEL_SHIFT 56
@@ -38,6 +41,19 @@
 
 // The scope that a thread is in while a program lends the key to a library has this bit.
 #define LENT_SCOPE 63
+
+// Sealing.
+
+#define SEALER_RETURN_ADDRESS 0
+#define SEALER_MASK 8
+#define SEALER_HAS_PINS 17
+#define SEALER_IS_SHELTERED 18
+
+#define OWN_CALLS_SIZE 512
+#define LANES 16
+#define LANE_SIZE 8
+// The flags of `clone` for a thread, with CLONE_PARENT_SETTID and CLONE_CHILD_CLEARTID.
+#define BARE_THREAD 0x350f00
 
 // Masked and encrypted memory. docs/architecture.md explains it.
 

@@ -7,7 +7,7 @@
 // An encrypted process closes nothing.
 #pragma once
 
-#include "base/base.h"
+#include "seals/seals.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -70,12 +70,12 @@ struct span keymoat_span_at(const void *address);
 
 static inline bool keymoat_closes_pages(void) { return keymoat_settings.codec != CODEC_ENCRYPT; }
 static inline bool keymoat_uses_keys(void) { return keymoat_settings.key_bits; }
-// The two bits of PKRU for `key`, if that is one. Each takes a right away.
-static inline uint32_t bits_of(int key) { return key < 0 ? 0 : 3U << 2 * key; }
 // It is closed to this thread. -1 if none is left, or the process uses none.
 int keymoat_new_key(void);
 // `mprotect`, which also puts the pages behind `key` unless that is -1.
 int keymoat_protect_with(int key, void *start, size_t size, int permissions);
+// The same for pages that hold secrets, and so are sealable in a sealed process.
+int keymoat_protect_secrets(int key, void *start, size_t size, int permissions);
 // Changes the PKRU that interrupted code goes on with. The first needs writable settings.
 void keymoat_locate_saved_rights(void);
 void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t added);

@@ -7,7 +7,7 @@
 
 struct labels keymoat_labels;
 
-static void start(void) {
+static void choose(void) {
   const char *wanted = secure_getenv("KEYMOAT_BACKEND");
   const bool is_forced = wanted && *wanted, counts = is_forced && strcmp(wanted, "count") == 0;
   keymoat_start_holds();
@@ -25,6 +25,16 @@ static void start(void) {
   keymoat_settings.key_bits = bits_of(keymoat_settings.key);
   if (is_forced && !keymoat_uses_keys())
     keymoat_refuse("KEYMOAT_BACKEND", " is pkey, but no memory protection key is available");
+}
+
+static void start(void) {
+  choose();
+  if (!keymoat_seals())
+    return;
+  const int vault_key = keymoat_new_key(), shelter_key = keymoat_new_key();
+  if (keymoat_uses_keys() && shelter_key < 0)
+    keymoat_refuse("sealing needs two more protection keys, ", "and the process has used them up");
+  keymoat_start_seals(vault_key, shelter_key);
 }
 
 LAYER(BACKEND, [ON_START] = start);

@@ -32,7 +32,12 @@ static int permissions_of(struct span span) {
 }
 
 int keymoat_apply_span(struct span span) {
-  return mprotect(span.start, span.end - span.start, permissions_of(span));
+  if (!keymoat_seals())
+    return mprotect(span.start, span.end - span.start, permissions_of(span));
+  const int key = keymoat_about(span.label)->key;
+  keymoat_set_sealable(span.start, span.end - span.start, span.permissions, key,
+                       key < 0 ? (int)number_of(span.label) : -1);
+  return 0;
 }
 
 static void apply_to(label_set labels) {
@@ -41,6 +46,8 @@ static void apply_to(label_set labels) {
     for (size_t i = 0; i < keymoat_span_count; i++) {
       const struct span span = keymoat_spans[i];
       if (!span.permissions || !includes(labels, span.label) || keymoat_about(span.label)->key >= 0)
+        continue;
+      if (keymoat_seals() && permissions_of(span)) // Faults open sealable pages, one by one.
         continue;
       const long failure = keymoat_protect_unless_interrupted(span.start, span.end - span.start,
                                                               permissions_of(span), seen);

@@ -10,6 +10,13 @@ int keymoat_protect_with(int key, void *start, size_t size, int permissions) {
   return pkey_mprotect(start, size, permissions, key);
 }
 
+int keymoat_protect_secrets(int key, void *start, size_t size, int permissions) {
+  if (!keymoat_seals())
+    return keymoat_protect_with(key, start, size, permissions);
+  keymoat_set_sealable(start, size, permissions, key, -1);
+  return 0;
+}
+
 void keymoat_locate_saved_rights(void) {
   enum { XSAVE_LEAF = 0xd, PKRU_COMPONENT = 9 };
   unsigned size = 0, unused = 0;

@@ -32,7 +32,7 @@ static bool is_alone(bool if_unknown) {
     struct stat tasks;
     if (stat("/proc/self/task", &tasks))
       return if_unknown;
-    if (tasks.st_nlink <= LINKS_WITH_ONE_THREAD)
+    if (tasks.st_nlink <= LINKS_WITH_ONE_THREAD + (nlink_t)keymoat_window_is_watched())
       break;
     if (waited == PATIENCE_MILLISECONDS)
       return false;
@@ -104,6 +104,17 @@ void keymoat_check_one_thread(void) {
 
 REPLACE(clone, our_clone);
 
+struct child {
+  int (*function)(void *);
+  void *argument;
+};
+
+static int start_sealed_child(void *block) {
+  const struct child *child = block;
+  keymoat_after_fork(true);
+  return child->function(child->argument);
+}
+
 static int our_clone(int (*function)(void *), void *stack, int flags, void *argument, ...) {
   if ((flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM && !keymoat_may_add_thread()) {
     errno = EPERM;
@@ -114,5 +125,13 @@ static int our_clone(int (*function)(void *), void *stack, int flags, void *argu
   void *parents_id = va_arg(more, void *), *storage = va_arg(more, void *);
   void *childs_id = va_arg(more, void *);
   va_end(more);
-  return NEXT(clone)(function, stack, flags, argument, parents_id, storage, childs_id);
+  if (!keymoat_seals() || flags & CLONE_VM)
+    return NEXT(clone)(function, stack, flags, argument, parents_id, storage, childs_id);
+  struct child child = {function, argument};
+  if (keymoat_is_sealable(&child))
+    keymoat_refuse("a sealed process cannot call clone ", "inside a gate");
+  keymoat_before_fork();
+  const int id = NEXT(clone)(start_sealed_child, stack, flags, &child, parents_id, storage, childs_id);
+  keymoat_after_fork(false);
+  return id;
 }

@@ -44,8 +44,14 @@ static inline char *pointer_in(const ucontext_t *context, int which) {
 
 static inline uint64_t signal_bit(int number) { return (uint64_t)1 << (number - 1); }
 
+// The two bits of PKRU for `key`, if that is one. Each takes a right away.
+static inline uint32_t bits_of(int key) { return key < 0 ? 0 : 3U << 2 * key; }
+
 // glibc's own signals, which its `sigaction` and `sigprocmask` hide.
 enum { SIGNAL_CANCEL = 32, SIGNAL_SET_ID = 33 };
+
+// No thread of a sealed process may block these: they bring its pages in.
+static inline uint64_t paging_signals(void) { return signal_bit(SIGSEGV) | signal_bit(SIGSYS); }
 
 struct signal {
   int number;
@@ -55,7 +61,7 @@ struct signal {
 
 // layers.c
 
-enum layer_number { BASE, BACKEND, PAGES, GATES, HEAP, DOMAINS, SIGNALS, LIBC, LAYERS };
+enum layer_number { BASE, SEALS, BACKEND, PAGES, GATES, HEAP, DOMAINS, SIGNALS, LIBC, LAYERS };
 enum event { ON_START, ON_FIRST_GATE, ON_THREAD_END, EVENTS };
 
 // A low layer may be the first to learn of an event that concerns those above it. So each layer
@@ -78,7 +84,9 @@ void keymoat_announce(enum event event);
 struct settings {
   _Alignas(PAGE) uint32_t key_bits; // Those of PKRU that close label 0; none under mprotect.
   uint32_t vectors;
-  int key;
+  uint32_t vault_bits, shelter_bits; // Those that close the two keys of a sealed process.
+  bool is_sealed;
+  int key, vault_key, shelter_key;
   unsigned pkru_offset; // In the area that XSAVE writes.
   bool has_started;
   bool chose_mprotect; // The user has accepted what that back end lacks.
@@ -87,10 +95,14 @@ struct settings {
   bool is_audited;
   uint8_t codec; // One of layout.h, for the whole process.
   size_t stack_size;
+  size_t window_frames, idle_milliseconds, signal_stack_size;
   const char *grants[MOST_GRANTS];
 };
 static_assert(sizeof(struct settings) == PAGE, "the settings fill their own page");
 static_assert(offsetof(struct settings, vectors) == SETTINGS_VECTORS, "see layout.h");
+static_assert(offsetof(struct settings, vault_bits) == SETTINGS_VAULT_BITS, "see layout.h");
+static_assert(offsetof(struct settings, shelter_bits) == SETTINGS_SHELTER_BITS, "see layout.h");
+static_assert(offsetof(struct settings, is_sealed) == SETTINGS_IS_SEALED, "see layout.h");
 
 extern struct settings keymoat_settings;
 // Whether a gate takes its long way even where it is like the last one. That is so once a label
@@ -98,14 +110,18 @@ extern struct settings keymoat_settings;
 extern atomic_bool keymoat_enters_slowly;
 // True once the process has asked for a seccomp filter.
 extern atomic_bool keymoat_is_filtered;
+// Whether `mlockall` has been given MCL_FUTURE.
+extern atomic_bool keymoat_locks_future;
 void keymoat_start_settings(void);
+// A variable of the environment. It ends the process if that is out of bounds.
+size_t keymoat_number_in(const char *variable, size_t unless_set, size_t least, size_t most);
 
 // kernel.c
 
 // Returns a negated errno on failure. It is no cancellation point, and no replacement sees it.
 long keymoat_system_call(long number, long first, long second, long third, long fourth, long fifth,
                          long sixth);
-// Sets the kernel's mask of signals, and returns the old one.
+// Sets the kernel's mask of signals, but for those that sealing needs, and returns the old one.
 uint64_t keymoat_set_mask(uint64_t mask);
 // For a table of the runtime's that fills a page of its own.
 void keymoat_make_writable(void *table);
@@ -118,6 +134,8 @@ void keymoat_make_read_only(void *table);
 bool keymoat_check_summaries(const char *inside);
 // That of the unit around `inside`. If that is null, that of any unit which has one.
 uint8_t keymoat_codec_of(const char *inside);
+// Likewise: whether it was linked with --keymoat-seal.
+bool keymoat_asks_for_seals(const char *inside);
 
 // messages.c: safe in a signal handler.
 

@@ -16,6 +16,7 @@ long keymoat_system_call(long number, long first, long second, long third, long 
 
 uint64_t keymoat_set_mask(uint64_t mask) {
   uint64_t old = 0;
+  mask &= keymoat_settings.is_sealed ? ~paging_signals() : UINT64_MAX;
   keymoat_system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, (long)&old, sizeof mask, 0, 0);
   return old;
 }

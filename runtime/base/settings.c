@@ -9,15 +9,16 @@ enum { DEFAULT_STACK_KIB = 1024, LEAST_STACK_KIB = 64, MOST_STACK_KIB = 1024 * 1
 
 struct settings keymoat_settings;
 HOT_DATA atomic_bool keymoat_enters_slowly;
-atomic_bool keymoat_is_filtered;
+atomic_bool keymoat_is_filtered, keymoat_locks_future;
 
-static size_t choose_stack_size(void) {
-  const char *text = secure_getenv("KEYMOAT_STACK_KIB");
-  char *end = "";
-  const unsigned long kib = text && *text ? strtoul(text, &end, 10) : DEFAULT_STACK_KIB;
-  if (*end || kib < LEAST_STACK_KIB || kib > MOST_STACK_KIB)
-    keymoat_refuse("KEYMOAT_STACK_KIB", " must be a number from 64 to 1048576");
-  return round_up(kib * 1024, PAGE);
+size_t keymoat_number_in(const char *variable, size_t unless_set, size_t least, size_t most) {
+  const char *text = secure_getenv(variable);
+  char *end = "", cause[64];
+  const unsigned long number = text && *text ? strtoul(text, &end, 10) : unless_set;
+  if (!*end && least <= number && number <= most)
+    return number;
+  (void)snprintf(cause, sizeof cause, " must be a number from %zu to %zu", least, most);
+  keymoat_refuse(variable, cause);
 }
 
 static const char *missing_for_codecs(void) {
@@ -34,7 +35,8 @@ void keymoat_start_settings(void) {
   keymoat_settings.vectors = __builtin_cpu_supports("avx512vl") ? VECTORS_AVX512
                              : __builtin_cpu_supports("avx")    ? VECTORS_AVX
                                                                 : VECTORS_SSE;
-  keymoat_settings.stack_size = choose_stack_size();
+  keymoat_settings.stack_size = round_up(
+1024 * keymoat_number_in("KEYMOAT_STACK_KIB", DEFAULT_STACK_KIB, LEAST_STACK_KIB, MOST_STACK_KIB), PAGE);
   keymoat_settings.codec = keymoat_codec_of(NULL);
   const char *missing = keymoat_settings.codec ? missing_for_codecs() : NULL;
   if (missing)

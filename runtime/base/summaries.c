@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OFFER = 0x4B4D0001, EXPECTATION = 0x4B4D0002, DIGEST_SIZE = 8 };
+enum { OFFER = 0x4B4D0001, EXPECTATION = 0x4B4D0002, SEAL = 0x4B4D0006, DIGEST_SIZE = 8 };
 static const char OWNER[] = "keymoat";
 
 // Both kinds of note start with the digest of a library's name.
@@ -107,4 +107,8 @@ static bool take_content(struct search *search, const char *content, size_t size
 uint8_t keymoat_codec_of(const char *inside) {
   struct search search = {CODEC_NOTE, inside, take_content, NULL, false};
   return dl_iterate_phdr(search_unit, &search) ? *search.wanted : CODEC_NONE;
+}
+
+bool keymoat_asks_for_seals(const char *inside) {
+  return dl_iterate_phdr(search_unit, &(struct search){SEAL, inside, take_content, NULL, false});
 }

@@ -125,6 +125,7 @@ int keymoat_join(void) {
   *member = (struct member){tables->members, holder, gettid()};
   tables->members = member;
   keymoat_holder = holder;
+  keymoat_sealer.always_traps_calls = true; // No gate tells when it may be using a domain.
   keymoat_take_domain_rights();
   return 0;
 }

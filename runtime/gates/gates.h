@@ -97,6 +97,12 @@ stack_t keymoat_alternate_stack(const ucontext_t *context);
 // `sigaltstack`, past the runtime's replacement.
 long keymoat_exchange_signal_stack(const stack_t *new, stack_t *old);
 
+// sealing.c: the parts of those that are for a sealed process.
+
+void keymoat_begin_sealed_gate(void);
+void keymoat_end_sealed_gate(void);
+long keymoat_exchange_shown_stack(const stack_t *new, stack_t *old);
+
 // threads.c
 
 enum { MOST_THREADS = 1 << 16 };

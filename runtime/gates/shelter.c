@@ -20,6 +20,8 @@ enum { FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK };
 _Atomic(uint64_t) keymoat_alternate_signals;
 
 long keymoat_exchange_signal_stack(const stack_t *new, stack_t *old) {
+  if (keymoat_sealer.open_stack)
+    return keymoat_exchange_shown_stack(new, old);
   return keymoat_system_call(SYS_sigaltstack, (long)new, (long)old, 0, 0, 0, 0);
 }
 
@@ -66,5 +68,7 @@ void keymoat_leave_shelter(void) {
 }
 
 stack_t keymoat_alternate_stack(const ucontext_t *context) {
+  if (keymoat_sealer.open_stack)
+    return keymoat_sealer.shown_stack;
   return is_displaced() ? keymoat_thread.shelter.displaced : context->uc_stack;
 }

@@ -167,11 +167,15 @@ void keymoat_hold_open(void) {
   struct stacks *stacks = keymoat_thread.stacks;
   if (keymoat_labels.lack_keys)
     keymoat_hold(stacks->opens);
-  if (keymoat_alternate_signals && stacks->was_entered_slowly)
+  if (keymoat_seals())
+    keymoat_begin_sealed_gate();
+  else if (keymoat_alternate_signals && stacks->was_entered_slowly)
     keymoat_take_shelter(stacks);
 }
 
 void keymoat_let_close(void) {
+  if (keymoat_seals())
+    keymoat_end_sealed_gate();
   if (keymoat_held)
     keymoat_hold(0);
   if (keymoat_alternate_signals)

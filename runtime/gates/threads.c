@@ -51,6 +51,8 @@ static void detach_thread(void *unused) {
   keymoat_announce(ON_THREAD_END);
   keymoat_let_close();
   keymoat_unmap_stacks(&keymoat_thread.own);
+  if (keymoat_seals())
+    keymoat_detach_sealer();
   *keymoat_thread.entry = 0;
   keymoat_thread = (struct thread)UNATTACHED;
   keymoat_set_mask(mask);
@@ -65,6 +67,8 @@ static void forget_other_threads(void) {
 static void attach(void) {
   if (keymoat_settings.codec)
     keymoat_attach_coder();
+  if (keymoat_seals())
+    keymoat_attach_sealer();
 }
 
 static void start(void) {

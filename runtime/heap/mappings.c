@@ -53,7 +53,7 @@ static void *map(void *hint, size_t size, int permissions, int flags, int file, 
   if (start)
     return start;
   start =
-      is_plain ? new_pages_apart(size, label) : mmap(hint, size, permissions, flags, file, offset);
+      is_plain ? new_pages_apart(size, label) : keymoat_map_secrets(hint, size, permissions, flags, file, offset);
   if (start == MAP_FAILED)
     return start;
   if (start && (is_plain || keymoat_claim_pages(start, size, keymoat_about(label)->key)) &&

@@ -4,6 +4,7 @@
 
 #include "libc.h"
 
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -33,6 +34,26 @@ static bool adds_filter(long number, const long *a) {
                   (number == SYS_seccomp && (int)a[0] == SECCOMP_SET_MODE_FILTER));
 }
 
+static bool asks_for_strict_mode(long number, const long *a) {
+  return (number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP && a[1] == SECCOMP_MODE_STRICT) ||
+         (number == SYS_seccomp && (int)a[0] == SECCOMP_SET_MODE_STRICT && !a[1] && !a[2]);
+}
+
+// True if it has made the call.
+static bool meet_filter(long number, const long *a, long *result) {
+  if (keymoat_seals() && asks_for_strict_mode(number, a))
+    keymoat_refuse("seccomp's strict mode forbids the system calls ", "that sealing needs");
+  if (!adds_filter(number, a))
+    return false;
+  prepare_for_filter();
+  if (!keymoat_seals())
+    return false;
+  *result = keymoat_add_sealed_filter(number, a);
+  errno = *result < 0 ? (int)-*result : errno;
+  *result = *result < 0 ? -1 : *result;
+  return true;
+}
+
 static int our_prctl(int option, ...) {
   long a[5] = {option};
   va_list more;
@@ -40,8 +61,9 @@ static int our_prctl(int option, ...) {
   for (int i = 1; i < 5; i++)
     a[i] = va_arg(more, long);
   va_end(more);
-  if (adds_filter(SYS_prctl, a))
-    prepare_for_filter();
+  long result = 0;
+  if (meet_filter(SYS_prctl, a, &result))
+    return (int)result;
   return NEXT(prctl)(option, a[1], a[2], a[3], a[4]);
 }
 
@@ -52,12 +74,11 @@ static long our_syscall(long number, ...) {
   for (int i = 0; i < 6; i++)
     a[i] = va_arg(more, long);
   va_end(more);
-  if (adds_filter(number, a))
-    prepare_for_filter();
   if (number == SYS_close_range && keymoat_settings.codec == CODEC_ENCRYPT)
     return keymoat_close_range(a[0], a[1], (int)a[2]);
   long result = 0;
-  if (keymoat_take_precaution(number, a, &result))
+  if (meet_filter(number, a, &result) || keymoat_take_precaution(number, a, &result) ||
+      (keymoat_seals() && keymoat_call_sealed(number, a, &result)))
     return result;
   return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

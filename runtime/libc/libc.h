@@ -27,6 +27,12 @@ void keymoat_protect_stream_with(FILE *stream, keymoat_label label);
 // descriptors.c: `close_range` for an encrypted process.
 int keymoat_close_range(unsigned first, unsigned last, int flags);
 
+// sealing.c: true if it has stood in for the system call `number`.
+bool keymoat_call_sealed(long number, const long *arguments, long *result);
+
+// sealed_filters.c: makes that system call. It returns a negated errno on failure.
+long keymoat_add_sealed_filter(long number, const long *arguments);
+
 // precautions.c: true if it has stood in for the system call `number`.
 bool keymoat_take_precaution(long number, const long *arguments, long *result);
 

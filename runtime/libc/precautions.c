@@ -28,6 +28,12 @@ static long drop(const char *start, size_t size, int advice) {
 }
 
 static long advise_protected(const char *start, size_t size, int advice) {
+  if (keymoat_seals()) {
+    if (advice == MADV_DONTFORK)
+      keymoat_expect_gaps_in_children();
+    keymoat_advise_sealable((char *)start, size, advice);
+    return 0;
+  }
   if (keymoat_settings.codec) {
     advice = advice == MADV_FREE ? MADV_DONTNEED : advice;
     const long failure = keymoat_advise_nonces((char *)start, size, advice);
@@ -71,23 +77,27 @@ static const char *end_of_run(const char *start, const char *end, bool (*test)(c
   return page;
 }
 
+static bool holds_secrets(const void *page) {
+  return keymoat_pages_are_protected(page) || keymoat_is_sealable(page);
+}
+
 static long on_range(long number, const char *start, size_t size, long more) {
   const uintptr_t first = (uintptr_t)start, last = first + size;
-  if (last <= first || last >> LEAF_SHIFT >= LEAVES || last <= __keymoat_protected_span.start ||
-      first >= __keymoat_protected_span.end || (number == SYS_madvise && first % PAGE))
+  if (last <= first || last >> LEAF_SHIFT >= LEAVES || (!keymoat_is_sealable(start) && (last <= __keymoat_protected_span.start ||
+      first >= __keymoat_protected_span.end)) || (number == SYS_madvise && first % PAGE))
     return ask_kernel(number, start, size, more);
   long result = 0;
   for (const char *run = start - first % PAGE, *end = NULL; !result && run < start + size;
        run = end) {
-    end = end_of_run(run, start + size, keymoat_pages_are_protected);
-    result = (keymoat_pages_are_protected(run) ? on_protected : ask_kernel)(number, run, end - run,
+    end = end_of_run(run, start + size, holds_secrets);
+    result = (holds_secrets(run) ? on_protected : ask_kernel)(number, run, end - run,
                                                                             more);
   }
   return result;
 }
 
 static bool is_the_programs(const void *page) {
-  return !keymoat_is_own(page) && !keymoat_pages_are_protected(page);
+  return !keymoat_is_own(page) && !holds_secrets(page);
 }
 
 // Returns the size of the program's accessible mappings, and locks them unless `flags` is 0.
@@ -116,6 +126,7 @@ static long walk_mappings(FILE *maps, int flags) {
 
 static long unlock_all(void) {
   const long result = ask_kernel(SYS_munlockall, NULL, 0, 0);
+  keymoat_locks_future = false;
   if (keymoat_settings.has_started) {
     keymoat_lock_again();
     keymoat_lock_domains_again();
@@ -126,7 +137,6 @@ static long unlock_all(void) {
 // The kernel would count all that the runtime has reserved. A program that is too large even
 // without that gets the kernel's own answer.
 static long lock_all(int flags) {
-  static atomic_bool locks_future;
   struct rlimit limit;
   const bool is_ours = keymoat_settings.has_started && !keymoat_is_filtered &&
                        flags & MCL_CURRENT && !(flags & ~(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT));
@@ -134,7 +144,7 @@ static long lock_all(int flags) {
   long result = 0;
   if (maps && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
       (rlim_t)walk_mappings(maps, 0) <= limit.rlim_cur) {
-    if (locks_future && !(flags & MCL_FUTURE))
+    if (keymoat_locks_future && !(flags & MCL_FUTURE))
       unlock_all();
     result = walk_mappings(maps, flags);
     if (result >= 0 && flags & MCL_FUTURE)
@@ -145,7 +155,7 @@ static long lock_all(int flags) {
   if (maps)
     (void)fclose(maps);
   if (result >= 0)
-    locks_future = flags & MCL_FUTURE;
+    keymoat_locks_future = flags & MCL_FUTURE;
   return result < 0 ? result : 0;
 }
 

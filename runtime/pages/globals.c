@@ -4,6 +4,8 @@
 
 void __keymoat_protect_globals(void *start, size_t size, keymoat_label label) {
   __keymoat_start();
+  if (keymoat_seals())
+    keymoat_seal_content(start, size, true);
   if (!keymoat_claim_pages(start, size, keymoat_about(label)->key) ||
       !keymoat_use_pages(start, size, PROT_NONE, label) ||
       !keymoat_use_pages((char *)start + PAGE, size - PAGE - PAGE, READ_WRITE, label))

@@ -120,7 +120,7 @@ bool keymoat_plant_stack(struct span stack) {
 
 // Ciphertext may be swapped out.
 void keymoat_lock_span(struct span span) {
-  if (span.permissions == PROT_NONE || !keymoat_closes_pages())
+  if (span.permissions == PROT_NONE || !keymoat_closes_pages() || keymoat_seals())
     return;
   if (!lock(lowest_page(span), span.end))
     warn();

@@ -4,7 +4,9 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 static atomic_bool children_have_gaps;
@@ -98,16 +100,25 @@ void *keymoat_move_pages(void *start, size_t old_size, size_t size, int flags, v
   keymoat_lock_pages();
   const struct span around = keymoat_span_at(start);
   struct span old = span_of(start, old_size, around.permissions, around.label);
+  const bool is_sealable = keymoat_is_sealable(start);
+  if (is_sealable)
+    keymoat_seal_range(start, old_size);
   char *moved = mremap(start, old_size, size, flags, target);
   if (moved == MAP_FAILED && errno == EAGAIN && !keymoat_is_filtered) { // Too large to be locked.
     keymoat_system_call(SYS_munlock, (long)start, (long)old_size, 0, 0, 0, 0);
     moved = mremap(start, old_size, size, flags, target);
   }
   failure = moved == MAP_FAILED ? errno : failure;
+  if (is_sealable && moved != MAP_FAILED && moved != start)
+    keymoat_move_sealable(start, size < old_size ? size : old_size, moved);
+  if (is_sealable && moved != MAP_FAILED && flags & MREMAP_DONTUNMAP)
+    keymoat_apply_span(old);
   if (around.start && (moved == MAP_FAILED || flags & MREMAP_DONTUNMAP)) {
     keymoat_lock_span(around);
   } else if (around.start) {
     old.start += moved == start ? round_up(size, PAGE) : 0;
+    if (old.start < old.end && is_sealable)
+      keymoat_forget_sealable(old.start, old.end - old.start);
     if (old.start < old.end)
       forget(old);
   }
@@ -117,6 +128,25 @@ void *keymoat_move_pages(void *start, size_t old_size, size_t size, int flags, v
   keymoat_unlock_pages();
   errno = failure;
   return moved;
+}
+
+// Pages beyond the end of a file cannot be read.
+void *keymoat_map_secrets(void *hint, size_t size, int permissions, int flags, int file,
+                          off_t offset) {
+  if (!keymoat_seals())
+    return mmap(hint, size, permissions, flags, file, offset);
+  if (flags & MAP_SHARED && permissions & PROT_WRITE && !(flags & MAP_ANONYMOUS))
+    keymoat_refuse("a secret is to be put in a file's shared pages, ", "which cannot be sealed");
+  if (flags & MAP_FIXED)
+    keymoat_forget_sealable(hint, size);
+  char *start = mmap(hint, size, PROT_READ, flags, file, offset);
+  if (start != MAP_FAILED && flags & MAP_SHARED && flags & MAP_ANONYMOUS)
+    keymoat_share_sealable(start, size);
+  struct stat about;
+  if (start != MAP_FAILED && !(flags & MAP_ANONYMOUS) && fstat(file, &about) == 0 &&
+      about.st_size > offset)
+    keymoat_seal_content(start, MIN(size, (size_t)(about.st_size - offset)), false);
+  return start;
 }
 
 void *keymoat_count_as_protected(void *start, size_t size) {
@@ -155,8 +185,8 @@ static void in_child(void) {
 static void start_pages(void) {
   const size_t address_limit = keymoat_limit_on(RLIMIT_AS);
   keymoat_note_address_limit(address_limit);
-  // An encrypted process cannot handle the fault of a stack that fails to grow.
-  if (address_limit != RLIM_INFINITY || !keymoat_closes_pages() ||
+  // An encrypted or sealed process cannot handle the fault of a stack that fails to grow.
+  if (address_limit != RLIM_INFINITY || !keymoat_closes_pages() || keymoat_seals() ||
       keymoat_limit_on(RLIMIT_STACK) < keymoat_settings.stack_size)
     keymoat_settle_stacks();
   keymoat_start_labels();
@@ -170,6 +200,8 @@ static void start_pages(void) {
 
 int __keymoat_munmap(void *start, size_t size) {
   keymoat_lock_pages();
+  if (keymoat_seals()) // A page that left the window later would be mapped again.
+    keymoat_forget_sealable(start, size);
   const int result = munmap(start, size);
   if (result == 0)
     forget(span_of(start, size, PROT_NONE, 0));

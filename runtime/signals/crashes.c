@@ -91,5 +91,12 @@ void keymoat_crash(const struct signal *signal, bool interrupted_gate) {
   stop_other_threads();
   keymoat_restore_default(signal->number);
   signal->context->uc_sigmask.__val[0] = ~signal_bit(signal->number);
+  if (keymoat_seals()) { // It has left some signals unblocked, and would trap the return.
+    static const uint64_t all = UINT64_MAX;
+    keymoat_sealer.traps_calls = false;
+    OWN_CALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, NULL, sizeof all);
+  }
   tgkill(getpid(), gettid(), signal->number);
+  if (keymoat_seals())
+    keymoat_return_from_signal(signal->context);
 }

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { GENERAL_PROTECTION_FAULT = 13, RED_ZONE = 128 };
+enum { GENERAL_PROTECTION_FAULT = 13 };
 
 static uint64_t kernel_mask(const sigset_t *set) { return set->__val[0]; }
 
@@ -41,7 +41,8 @@ static uint32_t call_handler(void *block) {
 
 // A signal that interrupts a gate is not on the alternate stack, so its handler is moved there.
 static void deliver(struct signal *signal) {
-  const stack_t *alternate = &signal->context->uc_stack;
+  const stack_t *alternate =
+      keymoat_sealer.open_stack ? &keymoat_sealer.shown_stack : &signal->context->uc_stack;
   const bool wants_it =
       keymoat_actions[signal->number].sa_flags & SA_ONSTACK && signal->number != SIGNAL_SET_ID;
   if (wants_it && alternate->ss_size && alternate->ss_sp != keymoat_signal_stack.ss_sp &&
@@ -176,6 +177,16 @@ static void on_stray_frame(struct signal *signal, const struct shelter *shelter)
   }
 }
 
+// The kernel puts back the alternate stack that the frame names, though the thread may have had its
+// first gate meanwhile.
+static void return_sealed(ucontext_t *context, const struct sealer *before) {
+  struct sealer *own = &keymoat_sealer;
+  if (own->open_stack && !before->open_stack)
+    context->uc_stack = (stack_t){own->open_stack, 0, keymoat_settings.signal_stack_size};
+  own->is_sheltered = before->is_sheltered;
+  own->traps_calls = before->traps_calls || own->always_traps_calls;
+}
+
 void keymoat_on_signal(int number, siginfo_t *details, void *context) {
   struct signal signal = {number, details, context};
   struct stacks *stacks = keymoat_thread.stacks;
@@ -184,6 +195,7 @@ void keymoat_on_signal(int number, siginfo_t *details, void *context) {
                               stacks->size + STACK_GUARD);
   const bool is_stray = interrupted_gate && !keymoat_in_gate();
   const int saved_errno = errno;
+  const struct sealer sealer = keymoat_sealer;
   keymoat_finish_hold(context);
   // The kernel puts the mask and the alternate stack back afterwards, whatever gates have done.
   const struct shelter shelter = keymoat_thread.shelter;
@@ -205,4 +217,6 @@ void keymoat_on_signal(int number, siginfo_t *details, void *context) {
     keymoat_make_current(stacks); // The handler has changed the label.
   keymoat_thread.stacks = stacks;
   keymoat_thread.shelter = shelter;
+  if (keymoat_seals())
+    return_sealed(context, &sealer);
 }

@@ -14,6 +14,9 @@ function keymoat_signal_entry
   .irp register, ebx, ebp, r8d, r9d, r10d, r11d, r12d, r13d, r14d, r15d
   xor %\register, %\register
   .endr
+  cmpb $0, keymoat_settings + SETTINGS_IS_SEALED(%rip)
+  jne keymoat_sealed_entry
+.Lon_its_stack:
   test_stack
   jnc keymoat_on_signal
   cmpl $0, keymoat_labels + LABELS_KEY_BITS(%rip)
@@ -28,7 +31,40 @@ function keymoat_signal_entry
   jmp keymoat_on_signal
 end keymoat_signal_entry
 
-  
+// paging.c comes first. The frame may be on a stack that is closed.
+  .hidden keymoat_sealed_entry
+function keymoat_sealed_entry
+  .cfi_undefined %rip
+  mov %edi, %r12d
+  mov %rsi, %r13
+  mov %rdx, %r14
+  mov keymoat_sealer@gottpoff(%rip), %rax
+  cmpb $0, %fs:SEALER_IS_SHELTERED(%rax)
+  je 1f
+  xor %ecx, %ecx
+  rdpkru
+  mov keymoat_settings + SETTINGS_SHELTER_BITS(%rip), %r8d
+  not %r8d
+  and %r8d, %eax
+  wrpkru
+1:
+  mov %r14, %rdx
+  sub $8, %rsp
+  call keymoat_sort_signal
+  mov %r14, %rsp
+  test %rax, %rax
+  jz keymoat_resume
+  sub %r14, %r13
+  mov %rax, %r14
+  lea -8(%rax), %rsp
+  lea 2f(%rip), %rbx
+  jmp keymoat_allow_paging
+2:
+  mov %r12d, %edi
+  lea (%r14, %r13), %rsi
+  mov %r14, %rdx
+  jmp .Lon_its_stack
+end keymoat_sealed_entry
 
   .text
 
@@ -56,6 +92,31 @@ function keymoat_call_on_stack
   ret
 end keymoat_call_on_stack
 
-  
+// Like a system call, it changes only rax, rcx and r11, and leaves the red zone alone.
+  .hidden keymoat_stand_in_entry
+function keymoat_stand_in_entry
+  .cfi_undefined %rip
+  lea -128(%rsp), %rsp
+  push %rcx
+  push %rbp
+  mov %rsp, %rbp
+  .cfi_def_cfa %rbp, 144
+  .cfi_offset %rip, -136
+  .cfi_offset %rbp, -144
+  .irp register, r9, r8, r10, rdx, rsi, rdi
+  push %\register
+  .endr
+  mov %rax, %rdi
+  mov %rsp, %rsi
+  and $-16, %rsp
+  call keymoat_stand_in
+  lea -48(%rbp), %rsp
+  .irp register, rdi, rsi, rdx, r10, r8, r9, rbp
+  pop %\register
+  .endr
+  .cfi_def_cfa %rsp, 136
+  .cfi_restore %rbp
+  ret $128
+end keymoat_stand_in_entry
 
   .section .note.GNU-stack, "", @progbits

@@ -27,9 +27,22 @@ void keymoat_restore_default(int number) {
 
 // A blocked access is reported, and a step ends, even if the program ignores those signals.
 static bool needs_entry(int number, const struct sigaction *action) {
-  if (number == SIGSEGV || number == SIGTRAP)
+  if (number == SIGSEGV || number == SIGTRAP || (number == SIGSYS && keymoat_seals()))
     return true;
   return action->sa_handler == SIG_DFL ? keymoat_dumps_core(number) : action->sa_handler != SIG_IGN;
+}
+
+bool keymoat_wants_alternate_stack(int number) {
+  const struct sigaction *action = &keymoat_actions[number];
+  if (number == SIGNAL_CANCEL || number == SIGNAL_SET_ID)
+    return keymoat_alternate_signals & signal_bit(number);
+  return number == SIGSEGV || (action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
+                               action->sa_flags & SA_ONSTACK);
+}
+
+// In a sealed process, paging.c chooses the stack.
+static unsigned stack_flag_for(int number) {
+  return keymoat_seals() || keymoat_wants_alternate_stack(number) ? SA_ONSTACK : 0;
 }
 
 struct kernel_action {
@@ -50,7 +63,7 @@ static bool wrap_hidden(int number) {
     keymoat_actions[number] =
         (struct sigaction){.sa_sigaction = now.handler, .sa_flags = (int)now.flags};
   const unsigned long flags =
-      (now.flags & ~SA_ONSTACK) | (keymoat_alternate_signals & signal_bit(number) ? SA_ONSTACK : 0);
+      (now.flags & ~SA_ONSTACK) | stack_flag_for(number);
   const struct kernel_action ours = {keymoat_signal_entry, flags, now.restorer, UINT64_MAX};
   return keymoat_system_call(SYS_rt_sigaction, number, (long)&ours, 0, sizeof ours.mask, 0, 0) == 0;
 }
@@ -79,12 +92,11 @@ static int install(int number, const struct sigaction *action) {
     keymoat_coding.blocked |= signal_bit(number);
   if (wants_alternate)
     expect_on_alternate_stack(number);
-  unsigned flags = (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO |
-                   (wants_alternate || number == SIGSEGV ? SA_ONSTACK : 0);
+  keymoat_actions[number] = *action;
+  unsigned flags = (action->sa_flags & ~SA_ONSTACK) | SA_SIGINFO | stack_flag_for(number);
   flags &= keymoat_dumps_core(number) ? ~SA_RESETHAND : ~0U;
   struct sigaction ours = {.sa_sigaction = keymoat_signal_entry, .sa_flags = (int)flags};
   memset(&ours.sa_mask, UINT8_MAX, sizeof ours.sa_mask);
-  keymoat_actions[number] = *action;
   return __sigaction(number, &ours, NULL);
 }
 

@@ -19,14 +19,47 @@ extern struct sigaction keymoat_actions[NSIG];
 void keymoat_wrap_glibc_handlers(void);
 void keymoat_restore_default(int number);
 bool keymoat_dumps_core(int number);
+bool keymoat_wants_alternate_stack(int number);
 
 // frames.S
 
 void keymoat_signal_entry(int number, siginfo_t *details, void *context);
 _Noreturn void keymoat_return_from_signal(ucontext_t *context);
 void keymoat_call_on_stack(keymoat_body *body, void *block, char *top);
+// Calls `keymoat_stand_in`, in place of a system call. rcx has where that returns to.
+extern char keymoat_stand_in_entry[];
+
+// paging.c
+
+// Returns the frame to go on with, or null if the signal needs nothing more.
+ucontext_t *keymoat_sort_signal(int number, siginfo_t *details, ucontext_t *context);
+
+// system_calls.c
+
+void keymoat_pass_system_call(ucontext_t *context);
+long keymoat_stand_in(long number, const long *arguments);
+
+// transfers.c
+
+enum { LONGEST_TRANSFER = 256 << 10 }; // More than a datagram has by default.
+
+struct transfer_form {
+  long number;
+  int buffer; // The argument after this one has its size, or the number of its parts.
+  bool is_vector, has_offset, takes_what_is_there;
+};
+
+// Null if the system call cannot be made in parts.
+const struct transfer_form *keymoat_transfer_form(long number);
+long keymoat_transfer_in_parts(long number, const long *arguments);
+
+// futexes.c
+
+long keymoat_use_shared_futex(const long *arguments);
 
 // delivery.c
+
+enum { RED_ZONE = 128 };
 
 void keymoat_on_signal(int number, siginfo_t *details, void *context);
 // The bytes that the kernel has saved the vector registers in.

@@ -10,6 +10,7 @@ from pathlib import Path
 from .tools import ROOT, SUPPORT, run
 
 TIMEOUT = 600
+KERNEL_FLAGS = "console=ttyS0 quiet panic=-1 transparent_hugepage=never secretmem.enable=y"
 GUEST = ROOT / "build" / "guest"
 
 
@@ -47,7 +48,7 @@ class Guest:
                 shutil.which("qemu-system-x86_64"),
                 *shlex.split("-accel tcg -cpu max -m 1024 -nodefaults -nic none -display none"),
                 *["-no-reboot", "-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"],
-                *["-append", "console=ttyS0 quiet panic=-1 transparent_hugepage=never"],
+                *["-append", KERNEL_FLAGS],
                 *["-virtfs", f"{share},mount_tag=host,path=/,readonly=on"],
                 *["-virtfs", f"{share},mount_tag=work,path={folder}"],
                 *["-serial", f"file:{self.mailbox / 'console'}"],

@@ -30,6 +30,7 @@ FLAGS = {
     "max-exposed=PERCENT": "Fail if more of the code can run with a key open.",
     "allow-unmodelled": "Only warn of a secret that reaches code with no model.",
     "allow-threads-without-keys": "Run threads on the mprotect fallback.",
+    "seal": "Seal the secrets unless KEYMOAT_SEAL=0.",
     "audit": "Make an audit build, which protects nothing.",
     "grant=LIBRARY": "Let a binary-only library touch secrets.",
     "time-limit=SECONDS": "Stop an analysis that takes more processor time.",
@@ -63,6 +64,7 @@ class Request:
     allow_unmodelled: bool = False
     allow_threads_without_keys: bool = False
     audit: bool = False
+    seal: bool = False
     grants: list[str] = field(default_factory=list)
     analysis: str = AUTOMATIC
     protect: str = DEFAULT_MODE
@@ -96,6 +98,8 @@ class Request:
         if self.codec and self.grants:
             cause = f"{self.grants[0]} could not read the secrets of this {self.flavour} build"
             raise fail(f"{cause}; drop the grant, or protect with keys")
+        if self.codec and self.seal:
+            raise fail(f"this {self.flavour} build cannot be sealed; drop one of the two")
         numbered = [(-number, tag) for number, tag in enumerate(self.tags, 1)]
         carriers = {at: tag.domain for at, tag in numbered if tag.kind == "carrier"}
         write_facts(directory, "carrier_tag", carriers.items())
@@ -147,7 +151,7 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.rules += of_library(name)
             case setting, "=", choice if choice in _CHOICES.get(setting, ()):
                 setattr(request, setting, choice)
-            case "allow-unmodelled" | "allow-threads-without-keys" | "audit" as switch, "", "":
+            case "allow-unmodelled" | "allow-threads-without-keys" | "audit" | "seal" as switch, "", "":
                 setattr(request, switch.replace("-", "_"), True)
             case "grant", "=", library if library:
                 request.grants.append(library_name(library))

@@ -22,6 +22,7 @@ from ..formats.results import (
     made_by_keymoat,
 )
 from ..formats.rule_files import stale_hints
+from ..formats.summaries import seal_note
 from ..review import exposure
 from ..support import layout
 from ..support.errors import KeymoatError, fail, run_tool
@@ -45,9 +46,10 @@ class Unit:
     shared_libraries: Sequence[Path]
 
 
-def _write_notes(unit: Unit, uses: Sequence[libraries.Use], derived: Path, stem: Path) -> None:
+def _write_notes(unit: Unit, uses: Sequence[libraries.Use], derived: Path, stem: Path, *, seals: bool) -> None:
     """What the unit's link adds to it: its own summary, and what it expects of others'."""
     notes = [use.summary.expectations(use.functions) for use in uses]
+    notes += [seal_note()] if seals else []
     if unit.is_library:
         notes.append(libraries.summary_of(unit.name, unit.soname, derived).as_notes())
     stem.with_suffix(NOTES).write_bytes(b"".join(notes))
@@ -100,7 +102,7 @@ def _derive(
                 set(run_tool([layout.INSTRUMENT, *exact, derived, *pairs]).splitlines())
             )
             for at, unit in enumerate(units):
-                _write_notes(unit, uses[at], derived, bitcode / str(at))
+                _write_notes(unit, uses[at], derived, bitcode / str(at), seals=request.seal)
 
     write_audit(derived, relations)
     write_listings(facts, derived, listings)

@@ -78,6 +78,13 @@ class Findings:
         for place, parts in here.items():
             self._by_place[place].stops[stop] += sum(map(len, joined(parts)))
 
+    def add_copies(self, stop: str, place: Place, copies: Mapping[range, str]) -> None:
+        for run, what in copies.items():
+            finding = self._by_place.setdefault(place, Finding(place))
+            finding.faults[f"a copy of {what}"].add(run)
+        if copies:
+            self._by_place[place].stops[stop] = sum(map(len, joined(copies)))
+
     def _allowance(self, finding: Finding, allow_list: Sequence[Allowance]) -> Allowance | None:
         """An entry for all live frames, or for any name, bounds the sum of those that it covers."""
         for entry in allow_list:

@@ -162,6 +162,13 @@ class Search:
             self._in_fixed[id(fixed)] = fixed, self._in_pages(fixed)
         return self._in_fixed[id(fixed)][1] | self._in_pages(snapshot.pages)
 
+    def copies_in(self, data: bytes, start: int) -> dict[range, str]:
+        """For a part of something too large to remember."""
+        pages = ((at, data[at : at + PAGE].ljust(PAGE, b"\0")) for at in range(0, len(data), PAGE))
+        found = self._in_pages({start + at: page for at, page in pages if page != ZEROS})
+        self._known.clear()
+        return found
+
     def is_in(self, data: bytes) -> bool:
         shifted = (data[shift:] + bytes(PIECE) for shift in range(PIECE))
         words = (memoryview(each)[: len(each) // PIECE * PIECE].cast("Q") for each in shifted)

@@ -56,10 +56,11 @@ def read_keys(paths: Sequence[Path]) -> list[Key]:
     ]
 
 
-def verify_process(pid: int, secrets: Sequence[Secret]) -> Findings:
-    findings, snapshot = Findings(), snapshots.take_of_running(pid)
+def verify_process(pid: int, secrets: Sequence[Secret], *, protected: bool = False) -> Findings:
+    findings, snapshot = Findings(), snapshots.take_of_running(pid, sees_protected=protected)
     findings.add(f"process {pid}", snapshot, [], Search(secrets).copies(snapshot))
     findings.scope = f"process {pid}, {count_of(len(snapshot.threads), 'thread')}"
+    findings.scope += ", protected pages too" if protected else ""
     return findings
 
 

@@ -154,6 +154,7 @@ def analyze(
 @click.command()
 @click.argument("name", metavar="TARGET", shell_complete=_complete_target)
 @click.option("--audit", is_flag=True, help="Make an audit build, for `keymoat audit`, instead.")
+@click.option("--seal", is_flag=True, help="Make it seal its secrets unless KEYMOAT_SEAL=0.")
 @click.option(
     "--grant", multiple=True, metavar="LIBRARY", help="Let a binary-only library touch secrets."
 )
@@ -166,7 +167,7 @@ def analyze(
 @_analysis_options
 @answers
 def harden(
-    name: str, audit: bool, grant: tuple[str, ...], allow_threads: bool, **options: Unpack[_Options]
+    name: str, audit: bool, seal: bool, grant: tuple[str, ...], allow_threads: bool, **options: Unpack[_Options]
 ) -> Answer:
     """Build a recipe's TARGET plain and hardened, and check it.
 
@@ -177,6 +178,7 @@ def harden(
     request = replace(
         _request(options),
         audit=audit,
+        seal=seal,
         grants=[*map(library_name, grant)],
         allow_threads_without_keys=allow_threads,
     )

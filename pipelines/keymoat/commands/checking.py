@@ -12,6 +12,7 @@ import click
 from ..checks import allow_list, verify
 from ..checks.audit import run_audit
 from ..checks.findings import Findings
+from ..checks.memory_images import verify_image
 from ..checks.own_stops import BUDGET
 from ..checks.points import parse_point
 from ..checks.runs import Command
@@ -41,6 +42,8 @@ class _VerifyOptions(TypedDict):
     program: str | None
     secret: tuple[Path, ...]
     pid: int | None
+    protected: bool
+    image: Path | None
     stores: str | None
     allow: tuple[Path, ...]
     draft_allow: Path | None
@@ -50,12 +53,20 @@ class _VerifyOptions(TypedDict):
 
 def _find_leaks(words: tuple[str, ...], options: _VerifyOptions) -> Findings:
     secrets = [secret for path in options["secret"] for secret in read_secrets(path)]
-    if options["pid"]:
-        if words or options["at"] or options["key"] or options["client"] or not secrets:
+    pid, image = options["pid"], options["image"]
+    runs_command = words or options["at"] or options["key"] or options["client"]
+    if options["protected"] and not pid:
+        raise fail("--protected goes with --pid")
+    if image:
+        if runs_command or pid or not secrets:
+            raise fail("--image searches a file: it takes --secret, and no command, --pid or --key")
+        return verify_image(image, secrets)
+    if pid:
+        if runs_command or not secrets:
             raise fail(
                 "--pid searches a running process: it takes --secret, and no command, --at or --key"
             )
-        return verify.verify_process(options["pid"], secrets)
+        return verify.verify_process(pid, secrets, protected=options["protected"])
     return verify.verify_command(*_command_and_keys(words, options), secrets)
 
 
@@ -64,6 +75,8 @@ def _find_telling_stores(words: tuple[str, ...], function: str, options: _Verify
 
     if any(options[name] for name in ("at", "secret", "pid", "allow", "draft_allow")):
         raise fail("--stores compares runs: it takes no --at, --secret, --pid or allow-list")
+    if options["image"] or options["protected"]:
+        raise fail("--stores compares runs: it takes no --image or --protected")
     verdict = verify_stores(*_command_and_keys(words, options), function)
     places = [{"place": where, "stores": total} for where, total in verdict.lines.most_common()]
     data = {"findings": places, "notes": verdict.notes, "scope": verdict.scope}
@@ -142,6 +155,12 @@ def _command_and_keys(
     "--pid", type=click.IntRange(1, 1 << 22), metavar="PID", help="Search this running process."
 )
 @click.option(
+    "--protected",
+    is_flag=True,
+    help="With --pid: search all that the kernel will show, protected pages too.",
+)
+@click.option("--image", type=PATH, metavar="FILE", help="Search this RAM image or core file.")
+@click.option(
     "--stores", metavar="FUNCTION", help="Look for telling stores in its first call, instead."
 )
 @click.option("--allow", type=PATH, multiple=True, help="A reviewed allow-list.")
@@ -165,6 +184,7 @@ def verify_command(words: tuple[str, ...], **options: Unpack[_VerifyOptions]) ->
       keymoat verify --at return:decrypt --key-format hex -- ./tool -k {key}
       keymoat verify --client './login {key}' -- ./server
       keymoat verify --pid 1234 --secret server.key
+      keymoat verify --image ram.raw --secret server.key
       keymoat verify --stores sign -- ./tool {key}
     """
     if function := options["stores"]:

@@ -17,6 +17,7 @@ from ..support.files import scratch
 
 _LEAST_RUST = 85
 _LEAST_LOCKED = 8 << 20
+_MEMFD_SECRET = 447
 _REINSTALL = "install keymoat again" if layout.IS_INSTALLED else "make build"
 _TRIAL = """
 #include <unistd.h>
@@ -130,6 +131,17 @@ def _locked_memory() -> Finding:
     )
 
 
+def _secret_memory() -> Finding:
+    libc = ctypes.CDLL(None, use_errno=True)
+    if (file := libc.syscall(_MEMFD_SECRET, os.O_CLOEXEC)) >= 0:
+        os.close(file)
+        return Finding("ok", "memfd_secret", "a sealed program's window is hidden from the kernel")
+    cause = os.strerror(ctypes.get_errno())
+    detail = f"it is not there ({cause}), so root can read a sealed program's window"
+    fix = "boot Linux 6.5 or later, or 5.14 with secretmem.enable=y; allow it in a seccomp profile"
+    return Finding("note", "memfd_secret", detail, fix)
+
+
 def _trial() -> Finding:
     with scratch() as folder:
         program = folder / "trial"
@@ -152,6 +164,7 @@ def examine() -> list[Finding]:
         *_engines(),
         _protection_keys(),
         _locked_memory(),
+        _secret_memory(),
     ]
     is_ready = all(each.status != "error" for each in findings)
     return [*findings, _trial()] if is_ready else findings

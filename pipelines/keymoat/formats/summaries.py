@@ -36,6 +36,7 @@ class _Note(IntEnum):
     SUMMARY = 0x4B4D0003  # Compressed JSON.
     CODE = 0x4B4D0004  # The SHA-256 of the library's executable segments.
     CODEC = 0x4B4D0005  # An index into _MODES, if not 0. runtime/coded/crossings.inc writes it.
+    SEAL = 0x4B4D0006  # Zeros. The unit was linked with --keymoat-seal.
 
 
 def _short_digest(value: object) -> bytes:
@@ -49,6 +50,10 @@ def _note(kind: _Note, content: bytes) -> bytes:
         + owner
         + content.ljust(-(-len(content) // 4) * 4, b"\0")
     )
+
+
+def seal_note() -> bytes:
+    return _note(_Note.SEAL, bytes(8))
 
 
 @dataclass(frozen=True)

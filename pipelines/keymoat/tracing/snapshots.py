@@ -112,8 +112,10 @@ def _is_fixed(mapping: Mapping) -> bool:
 class Camera:
     """Takes the snapshots of one process, and reads little more than can have changed."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, *, sees_protected: bool = False) -> None:
+        """With `sees_protected` it takes all that the kernel shows, whatever a bug could read."""
         self._process = process
+        self._sees_protected = sees_protected
         self._spaces: dict[bytes, AddressSpace] = {}
         self._files: dict[Mapping, Pages] = {}
         self._fixed: dict[tuple[Mapping, ...], Pages] = {}
@@ -160,7 +162,7 @@ class Camera:
         address = REGISTERS + len(snapshot.stack_pointers) * REGISTERS_PER_THREAD
         snapshot.stack_pointers.append(registers["rsp"])
         snapshot.frames.append(list(frames(self._process, snapshot.space, registers)))
-        if is_in_gate(registers, snapshot.space):
+        if not self._sees_protected and is_in_gate(registers, snapshot.space):
             snapshot.in_gate = True
             return set()
         vectors = ptrace.vector_registers(thread)
@@ -178,7 +180,7 @@ class Camera:
         readable = [
             each
             for each in mappings
-            if not each.rights.startswith("--") and each.key in open_keys
+            if self._sees_protected or (not each.rights.startswith("--") and each.key in open_keys)
             if not (skips_protected and each.is_left_out_of_cores)
             if not each.path.startswith("[v")
         ]
@@ -223,7 +225,7 @@ def _stop_all(pid: int) -> Iterator[tuple[int, int]]:
                     yield thread, status
 
 
-def take_of_running(pid: int) -> Snapshot:
+def take_of_running(pid: int, *, sees_protected: bool = False) -> Snapshot:
     """Pauses a process for as long as that takes."""
     if not Path(f"/proc/{pid}").exists():
         raise fail(f"there is no process {pid}")
@@ -233,7 +235,7 @@ def take_of_running(pid: int) -> Snapshot:
             stopped[thread] = status
         process = Process(pid)
         try:
-            return Camera(process).take(list(stopped))
+            return Camera(process, sees_protected=sees_protected).take(list(stopped))
         finally:
             process.close()
     finally:

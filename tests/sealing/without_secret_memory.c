@@ -1,0 +1,9 @@
+// Usage: without_secret_memory COMMAND... Runs that as on a kernel that has no `memfd_secret`.
+#include <errno.h>
+
+#include "filter.h"
+
+int main(int argc, char **argv) {
+  filter((int[]){SYS_memfd_secret}, 1, SECCOMP_RET_ERRNO | ENOSYS, SECCOMP_RET_ALLOW);
+  return argc < 2 || execv(argv[1], argv + 1);
+}
