@@ -98,6 +98,7 @@ bench: build
 	tools/install-packages these openssl time
 	$(VENV)/python benchmarks/overhead.py
 	$(VENV)/python benchmarks/modes.py
+	$(VENV)/python benchmarks/sealing.py
 	$(VENV)/python benchmarks/analysis.py
 	$(VENV)/python benchmarks/runtime.py
 	$(VENV)/python benchmarks/domains.py

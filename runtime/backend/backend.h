@@ -76,8 +76,9 @@ int keymoat_new_key(void);
 int keymoat_protect_with(int key, void *start, size_t size, int permissions);
 // The same for pages that hold secrets, and so are sealable in a sealed process.
 int keymoat_protect_secrets(int key, void *start, size_t size, int permissions);
-// Changes the PKRU that interrupted code goes on with. The first needs writable settings.
+// The PKRU that interrupted code goes on with. The first needs writable settings.
 void keymoat_locate_saved_rights(void);
+uint32_t keymoat_saved_rights(const ucontext_t *context);
 void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t added);
 
 // holds.c

@@ -34,6 +34,7 @@ static void start(void) {
   const int vault_key = keymoat_new_key(), shelter_key = keymoat_new_key();
   if (keymoat_uses_keys() && shelter_key < 0)
     keymoat_refuse("sealing needs two more protection keys, ", "and the process has used them up");
+  keymoat_locate_saved_rights();
   keymoat_start_seals(vault_key, shelter_key);
 }
 

@@ -24,11 +24,19 @@ void keymoat_locate_saved_rights(void) {
                     &unused);
 }
 
+enum { PKRU_BIT = 1 << 9 };
+
+uint32_t keymoat_saved_rights(const ucontext_t *context) {
+  const struct _xstate *state = (struct _xstate *)context->uc_mcontext.fpregs;
+  return keymoat_uses_keys() && state->xstate_hdr.xstate_bv & PKRU_BIT
+             ? *(uint32_t *)((char *)state + keymoat_settings.pkru_offset)
+             : 0;
+}
+
 // The kernel takes PKRU from the frame when the handler returns.
 void keymoat_change_saved_rights(ucontext_t *context, uint32_t kept, uint32_t added) {
-  enum { PKRU_BIT = 1 << 9 };
   struct _xstate *state = (struct _xstate *)context->uc_mcontext.fpregs;
-  uint32_t *rights = (uint32_t *)((char *)state + keymoat_settings.pkru_offset);
-  *rights = (state->xstate_hdr.xstate_bv & PKRU_BIT ? *rights & kept : 0) | added;
+  *(uint32_t *)((char *)state + keymoat_settings.pkru_offset) =
+      (keymoat_saved_rights(context) & kept) | added;
   state->xstate_hdr.xstate_bv |= PKRU_BIT;
 }

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 static const size_t least_records = (size_t)16 << 20;
 
@@ -20,6 +21,8 @@ HOT KEYMOAT_QUESTION void *__keymoat_shadow(void *field) {
 
 static bool prepare(char *extent, size_t size, keymoat_label label) {
   char *shadow = extent + distance;
+  if (!keymoat_is_filtered)
+    keymoat_system_call(SYS_madvise, (long)extent, (long)size, MADV_DODUMP, 0, 0, 0);
   return mprotect(extent, size, READ_WRITE) == 0 && keymoat_relabel_pages(shadow, size, label) &&
          keymoat_use_pages(shadow, size, READ_WRITE, label);
 }
@@ -33,6 +36,8 @@ static void reserve(void) {
     char *guard =
         range == MAP_FAILED ? NULL : keymoat_new_pages(keymoat_place_of_shadows(), PAGE + size, 0);
     if (guard) {
+      if (!keymoat_is_filtered) // A debugger would write all of the reserve to its core file.
+        keymoat_system_call(SYS_madvise, (long)range, (long)size, MADV_DONTDUMP, 0, 0, 0);
       records.start = keymoat_blocks.records.start = range;
       records.size = size;
       records.prepare = prepare;

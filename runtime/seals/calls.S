@@ -3,6 +3,7 @@
 
 #include "base/function.inc"
 
+#include <asm/errno.h>
 #include <sys/syscall.h>
 
 #define SET_MASK 2
@@ -140,6 +141,14 @@ label keymoat_passage
   mov keymoat_sealer@gottpoff(%rip), %r11
   movb $0, %fs:SEALER_HAS_PINS(%r11)
   mov %fs:SEALER_RETURN_ADDRESS(%r11), %rcx
+  cmp $-EFAULT, %rax
+  jne 1f
+  cmpq $0, %fs:SEALER_RETRY(%r11)
+  je 1f
+  mov %fs:SEALER_NUMBER(%r11), %rax
+label keymoat_retrying
+  jmp *%fs:SEALER_RETRY(%r11)
+1:
   jmp *%rcx
 label keymoat_passage_end
 

@@ -9,7 +9,11 @@
 // The bounds of the pages that a child is not to get.
 static char *first_advised, *last_advised;
 
-bool keymoat_is_sealable(const void *address) { return keymoat_record_of(address); }
+KEEPS_VECTORS bool keymoat_is_sealable(const void *address) { return keymoat_record_of(address); }
+
+KEEPS_VECTORS int keymoat_key_of_sealable(const void *address) {
+  return keymoat_record_of(address)->key;
+}
 
 static void run(keymoat_window_work *work, void *start, size_t size, long third, long fourth) {
   keymoat_with_window(start, round_up(size, PAGE), third, fourth, work);

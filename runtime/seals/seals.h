@@ -16,6 +16,8 @@ static inline bool keymoat_seals(void) { return keymoat_settings.is_sealed; }
 extern _Thread_local struct sealer {
   char *return_address; // Of the system call that is in the passage.
   uint64_t mask;        // The thread's own, during `keymoat_with_window`.
+  char *retry; // If not null, that call goes on there after an EFAULT, with `number` in rax.
+  long number;
   // While this is set, the kernel turns each of the thread's system calls into a SIGSYS.
   volatile bool traps_calls;
   atomic_bool has_pins;
@@ -27,6 +29,8 @@ extern _Thread_local struct sealer {
   char *const *spawned[2];        // Lists of strings for the child that is about to be made.
 } keymoat_sealer __attribute__((tls_model("initial-exec")));
 static_assert(offsetof(struct sealer, mask) == SEALER_MASK, "see layout.h");
+static_assert(offsetof(struct sealer, retry) == SEALER_RETRY, "see layout.h");
+static_assert(offsetof(struct sealer, number) == SEALER_NUMBER, "see layout.h");
 static_assert(offsetof(struct sealer, has_pins) == SEALER_HAS_PINS, "see layout.h");
 static_assert(offsetof(struct sealer, is_sheltered) == SEALER_IS_SHELTERED, "see layout.h");
 
@@ -40,7 +44,7 @@ long keymoat_own_call(long number, long first, long second, long third, long fou
   keymoat_own_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 // The runtime's own lie in OWN_CALLS_SIZE bytes from the first of these. A trapped call is made
 // again in the *passage*, or in one of the *lanes* if it returns twice.
-extern char keymoat_own_calls[], keymoat_passage[], keymoat_passage_end[], keymoat_lanes[],
+extern char keymoat_own_calls[], keymoat_passage[], keymoat_retrying[], keymoat_passage_end[], keymoat_lanes[],
     keymoat_untrapped_end[];
 extern char *_Atomic keymoat_lane_ends[LANES];
 
@@ -66,6 +70,7 @@ char *keymoat_new_signal_stack(char *place, int key);
 
 // Whether this page is sealed when it is not in the window.
 bool keymoat_is_sealable(const void *address);
+int keymoat_key_of_sealable(const void *address);
 // `pkey_mprotect` for such pages. Others become sealable, and all zeros. If `label` is not
 // negative, only a thread that holds the label of that number may bring them in.
 void keymoat_set_sealable(void *start, size_t size, int permissions, int key, int label);
@@ -91,6 +96,8 @@ void keymoat_unlock_window(void);
 bool keymoat_bring_in(const void *address, int access, uint64_t held);
 // Brings in those of the pages that are sealable, to stay until this thread's `has_pins` is cleared.
 void keymoat_pin(const char *start, size_t size, uint64_t held);
+// Whether all these pages are sealable, and allow the access to a thread whose PKRU is `rights`.
+bool keymoat_allows(const char *start, size_t size, int access, uint64_t held, uint32_t rights);
 // `memcpy` from and to any memory.
 void keymoat_peek(void *to, const void *from, size_t size);
 void keymoat_poke(void *to, const void *from, size_t size);

@@ -170,6 +170,17 @@ void keymoat_pin(const char *start, size_t size, uint64_t held) {
   }
 }
 
+bool keymoat_allows(const char *start, size_t size, int access, uint64_t held, uint32_t rights) {
+  for (const char *page = page_of(start); page < start + size; page += PAGE) {
+    const struct record *record = keymoat_record_of(page);
+    // The first bit of a key in PKRU takes all access away, and the second writing.
+    if (!record || !(permissions_of(record, held) & access) ||
+        rights >> 2 * record->key & (access | PROT_READ))
+      return false;
+  }
+  return true;
+}
+
 static void copy(bool reads, char *inside, char *outside, size_t size) {
   for (size_t part = 0; size; size -= part, inside += part, outside += part) {
     const size_t offset = inside - page_of(inside);

@@ -4,6 +4,7 @@
 
 #include "signals.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { SYSTEM_CALL_SIZE = 2, VECTOR_ALIGNMENT = 64, DISPATCHED = 2 };
@@ -29,10 +30,15 @@ static bool brings_page_in(const struct signal *signal) {
 // trapped again.
 static void leave_passage(ucontext_t *context) {
   const char *at = pointer_in(context, REG_RIP);
-  if (lies_in(at, keymoat_passage, keymoat_passage_end - keymoat_passage))
-    context->uc_mcontext.gregs[REG_RIP] =
-        (greg_t)keymoat_sealer.return_address - (at == keymoat_passage ? SYSTEM_CALL_SIZE : 0);
+  const struct sealer *own = &keymoat_sealer;
+  greg_t *registers = context->uc_mcontext.gregs;
   keymoat_sealer.has_pins = false;
+  if (!lies_in(at, keymoat_passage, keymoat_passage_end - keymoat_passage))
+    return;
+  const bool retries = at == keymoat_retrying || (own->retry && registers[REG_RAX] == -EFAULT);
+  registers[REG_RAX] = retries ? own->number & ~BY_A_COPY : registers[REG_RAX];
+  registers[REG_RIP] =
+      (greg_t)own->return_address - (retries || at == keymoat_passage ? SYSTEM_CALL_SIZE : 0);
 }
 
 // delivery.c explains these on the alternate stack.

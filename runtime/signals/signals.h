@@ -42,11 +42,12 @@ long keymoat_stand_in(long number, const long *arguments);
 // transfers.c
 
 enum { LONGEST_TRANSFER = 256 << 10 }; // More than a datagram has by default.
+enum { BY_A_COPY = 1 << 20 }; // Added to the number of a call that the kernel could not make.
 
 struct transfer_form {
   long number;
   int buffer; // The argument after this one has its size, or the number of its parts.
-  bool is_vector, has_offset, takes_what_is_there;
+  bool fills, is_vector, has_offset, takes_what_is_there;
 };
 
 // Null if the system call cannot be made in parts.

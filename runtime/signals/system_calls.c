@@ -129,19 +129,29 @@ static void pin_arguments(long number, const long *a) {
   pin_any(a);
 }
 
-static size_t bytes_to_pin(long number, const long *a) {
-  const struct transfer_form *form = keymoat_transfer_form(number);
-  if (!form)
-    return 0;
-  const size_t count = a[form->buffer + 1];
-  if (!form->is_vector)
-    return keymoat_is_sealable((void *)a[form->buffer]) ? count : 0;
-  size_t total = 0;
-  for (size_t i = 0; a[form->buffer] && count <= IOV_MAX && i < count; i++) {
-    const struct iovec part = part_of((void *)a[form->buffer], i);
-    total += keymoat_is_sealable(part.iov_base) ? part.iov_len : 0;
+// Of a read or a write: how much is sealable, and whether the thread may use all of that.
+struct survey {
+  size_t bytes;
+  bool is_allowed;
+};
+
+static struct survey survey_of(const ucontext_t *context, const long *a) {
+  const struct transfer_form *form = keymoat_transfer_form(context->uc_mcontext.gregs[REG_RAX]);
+  struct survey found = {0, true};
+  if (!form || !a[form->buffer])
+    return found;
+  const struct iovec only = {(void *)a[form->buffer], a[form->buffer + 1]};
+  const size_t count = !form->is_vector ? 1 : only.iov_len <= IOV_MAX ? only.iov_len : 0;
+  for (size_t i = 0; i < count; i++) {
+    const struct iovec part = form->is_vector ? part_of(only.iov_base, i) : only;
+    if (!keymoat_is_sealable(part.iov_base))
+      continue;
+    found.bytes += part.iov_len;
+    found.is_allowed = found.is_allowed && found.bytes <= LONGEST_TRANSFER &&
+                       keymoat_allows(part.iov_base, part.iov_len, form->fills ? PROT_WRITE : PROT_READ,
+                                      keymoat_held, keymoat_saved_rights(context));
   }
-  return total;
+  return found;
 }
 
 // The thread gets this mask when the handler returns. False if the kernel is to refuse the call.
@@ -184,7 +194,8 @@ static char *prepare(ucontext_t *context, const long *arguments) {
     registers[REG_RAX] = 0;
     return next;
   }
-  if (bytes_to_pin(number, arguments) > LONGEST_TRANSFER ||
+  const struct survey survey = survey_of(context, arguments);
+  if (survey.bytes > LONGEST_TRANSFER ||
       (number == SYS_futex && !(arguments[1] & FUTEX_PRIVATE_FLAG) &&
        keymoat_is_sealable(pointer_in(context, REG_RDI)))) {
     registers[REG_RCX] = (greg_t)next;
@@ -199,6 +210,8 @@ static char *prepare(ucontext_t *context, const long *arguments) {
     return lane_to(next);
   }
   keymoat_sealer.return_address = next;
+  keymoat_sealer.retry = survey.bytes && survey.is_allowed ? keymoat_stand_in_entry : NULL;
+  keymoat_sealer.number = number | BY_A_COPY;
   return keymoat_passage;
 }
 

@@ -11,6 +11,7 @@ import pytest
 from keymoat import __version__
 from keymoat.commands.cli import main
 from keymoat.support.installation import LLVM
+from support.machines import has_secret_memory
 from support.tools import KEYMOAT, KEYMOAT_CC, ROOT, on_path, run
 
 SEAL = ROOT / "examples/seal"
@@ -84,7 +85,9 @@ def test_bash_completes(typed, word):
 
 
 def test_the_doctor_says_how_to_get_what_is_missing(tmp_path):
-    assert "ok:      a trial" in run(KEYMOAT, "doctor").stdout
+    said = run(KEYMOAT, "doctor").stdout
+    assert "ok:      a trial" in said
+    assert ("ok:      memfd_secret" if has_secret_memory() else "note:    memfd_secret") in said
     for name in f"clang-{LLVM}", f"ld.lld-{LLVM}":
         (tmp_path / name).symlink_to("/bin/false")
     done = run(KEYMOAT, "doctor", env=on_path(tmp_path), check=False)

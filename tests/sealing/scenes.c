@@ -48,6 +48,18 @@ static void large_transfers(void) {
   free(one), free(other), close(file);
 }
 
+// A device gets the pages themselves, where the file system can do that.
+static void direct_transfers(void) {
+  uint8_t *pages = aligned_alloc(PAGE, 2 * PAGE);
+  const int file = open("direct", O_RDWR | O_CREAT, 0600);
+  fcntl(file, F_SETFL, O_DIRECT);
+  fill(pages, 2 * PAGE);
+  CHECK(write(file, pages, 2 * PAGE) == 2 * PAGE);
+  memset(pages, 0, 2 * PAGE);
+  CHECK(pread(file, pages, 2 * PAGE, 0) == 2 * PAGE && is_filled(pages, 2 * PAGE));
+  free(pages), close(file);
+}
+
 // The buffer stays while the call waits, though the window goes idle.
 static void late_message(void) {
   int ends[2];
@@ -163,6 +175,6 @@ static void filtered(void) {
 
 int main(void) {
   key = new_key();
-  PLAY(large_transfers), PLAY(late_message), PLAY(children), PLAY(shared_pages), PLAY(mappings);
+  PLAY(large_transfers), PLAY(direct_transfers), PLAY(late_message), PLAY(children), PLAY(shared_pages), PLAY(mappings);
   PLAY(idleness), PLAY(spawning), PLAY(filtered);
 }

@@ -1,6 +1,5 @@
 """Sealed programs: what root can find in them, how they behave, and what stops them."""
 
-import ctypes
 import functools
 import gzip
 import os
@@ -15,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from keymoat.tracing.processes import PAGE, Process, status_of
-from support.machines import Native, has_protection_keys
+from support.machines import Native, has_protection_keys, has_secret_memory
 from support.tls import wait_until
 from support.tools import (
     KEYMOAT,
@@ -38,11 +37,6 @@ BACKENDS = ["pkey", "mprotect"] if has_protection_keys() else ["mprotect"]
 # These look at how an unsealed process locks or maps its pages, or lock more than is allowed.
 UNSEALED = {"filter_forbids_keys", "fork_exec_exit", "many_threads", "no_core_no_swap", "own_precautions"}
 QUICK = {"blocked_read", "cancel_in_gate", "nested_signals", "stack_overflow"}
-
-
-def has_secret_memory():
-    file = ctypes.CDLL(None).syscall(447, 0)
-    return file >= 0 and not os.close(file)
 
 
 @pytest.fixture(scope="session")
@@ -127,7 +121,7 @@ def test_the_link_flag_seals_unless_the_environment_says_no(build, key):
             assert root_finds(key, process) == is_found
 
 
-def test_verify_checks_a_sealed_command_as_any_other(build, tmp_path):
+def test_verify_runs_a_sealed_command_unsealed(build, tmp_path):
     (tmp_path / "input").write_text("..")
     for program, status in (
         (build(HERE / "holder.c", compiler=PLAIN_CC), FOUND),

@@ -1,5 +1,6 @@
 """Where hardened programs run: here, or in QEMU if this CPU has no protection keys."""
 
+import ctypes
 import os
 import shlex
 import shutil
@@ -18,6 +19,11 @@ def has_protection_keys():
     return "ospke" in Path("/proc/cpuinfo").read_text().split()
 
 
+def has_secret_memory():
+    file = ctypes.CDLL(None).syscall(447, 0)
+    return file >= 0 and not os.close(file)
+
+
 class Native:
     def __init__(self, **environment):
         self.environment = environment
@@ -31,9 +37,12 @@ class Native:
 
 
 class Guest:
-    """Debian's kernel under emulation. It sees this machine's files, and can write in `folder`."""
+    """Debian's kernel under emulation. It sees this machine's files, and can write in `folder`.
 
-    def __init__(self, folder, **environment):
+    `wire` leads to its /dev/ttyS2. If `ram` is given, that file is its memory.
+    """
+
+    def __init__(self, folder, ram=None, **environment):
         self.environment = environment
         self.mailbox = folder / "guest"
         self.mailbox.mkdir()
@@ -42,22 +51,29 @@ class Guest:
         run("flock", GUEST, SUPPORT / "build-guest", GUEST)
         self.line, far_end = socket.socketpair()
         self.line.settimeout(TIMEOUT)
+        self.wire, wire_end = socket.socketpair()
+        self.wire.settimeout(TIMEOUT)
+        backend = f"memory-backend-file,id=ram,size=384M,share=on,mem-path={ram}"
+        memory = ["-object", backend, "-machine", "memory-backend=ram"] if ram else ["-m", "1024"]
         share = "local,security_model=none,multidevs=remap"
         self.qemu = subprocess.Popen(
             [
                 shutil.which("qemu-system-x86_64"),
-                *shlex.split("-accel tcg -cpu max -m 1024 -nodefaults -nic none -display none"),
+                *shlex.split("-accel tcg -cpu max -nodefaults -nic none -display none"),
+                *memory,
                 *["-no-reboot", "-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"],
                 *["-append", KERNEL_FLAGS],
                 *["-virtfs", f"{share},mount_tag=host,path=/,readonly=on"],
                 *["-virtfs", f"{share},mount_tag=work,path={folder}"],
                 *["-serial", f"file:{self.mailbox / 'console'}"],
                 *["-chardev", f"socket,id=line,fd={far_end.fileno()}", "-serial", "chardev:line"],
+                *["-chardev", f"socket,id=wire,fd={wire_end.fileno()}", "-serial", "chardev:wire"],
             ],
-            pass_fds=[far_end.fileno()],
+            pass_fds=[far_end.fileno(), wire_end.fileno()],
             stdin=subprocess.DEVNULL,
         )
         far_end.close()
+        wire_end.close()
         self.replies = self.line.makefile()
         self._reply()
 
@@ -81,3 +97,4 @@ class Guest:
         self.qemu.wait()
         self.replies.close()
         self.line.close()
+        self.wire.close()

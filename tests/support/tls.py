@@ -32,9 +32,13 @@ def children_of(pid):
 
 
 def readable_in(pid, secrets):
-    """The secrets, by file name, of which `keymoat verify` finds a piece in a process."""
+    return found_by_verify(secrets, f"--pid={pid}")
+
+
+def found_by_verify(secrets, *where):
+    """The secrets, by file name, of which it finds a piece."""
     flags = [f"--secret={path}" for path in secrets]
-    done = run(KEYMOAT, "verify", "--full", f"--pid={pid}", *flags, check=False)
+    done = run(KEYMOAT, "verify", "--full", *where, *flags, check=False)
     found = {path.name for path in secrets if str(path) in done.stdout}
     assert done.returncode == (3 if found else 0), done.stdout + done.stderr
     return found
@@ -60,10 +64,10 @@ class Server:
 
 
 @contextmanager
-def serving(name, prefix, folder, variables=()):
+def serving(name, prefix, folder, variables=(), launcher=()):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    command = [ROOT / "examples/servers/serve", name, prefix, folder, str(port)]
+    command = [*launcher, ROOT / "examples/servers/serve", name, prefix, folder, str(port)]
     environment = os.environ | dict(variables)
     process = subprocess.Popen(
         command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
@@ -91,6 +95,10 @@ def fetch_page(context, port, session=None):
     """Leaves the connection open."""
     plain = socket.create_connection(("127.0.0.1", port), timeout=60)
     plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return fetch_over(plain, context, session)
+
+
+def fetch_over(plain, context, session=None):
     connection = context.wrap_socket(plain, session=session)
     connection.sendall(REQUEST)
     reply = b""

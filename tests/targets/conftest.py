@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from support.openssl import HOURS
@@ -9,3 +12,11 @@ def openssl():
     """The folder of `make harden`, so that nothing is built twice."""
     run(KEYMOAT, "harden", "openssl", "--out", ROOT / "out", timeout=HOURS)
     return ROOT / "out" / "openssl"
+
+
+@pytest.fixture
+def site():
+    """A server that starts as root must be able to read this as nobody."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)

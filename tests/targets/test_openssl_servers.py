@@ -5,10 +5,8 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -24,14 +22,6 @@ KINDS = {"rsa": "rsa:2048", "ecdsa": "ec -pkeyopt group:P-256", "ml-dsa": "ML-DS
 @pytest.fixture(autouse=True)
 def _backend(monkeypatch):
     monkeypatch.setenv("KEYMOAT_BACKEND", BACKEND)
-
-
-@pytest.fixture
-def site():
-    """A server that starts as root must be able to read this as nobody."""
-    with tempfile.TemporaryDirectory() as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
 
 
 @pytest.fixture

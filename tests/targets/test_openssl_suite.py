@@ -40,6 +40,12 @@ def test_its_own_tests_give_the_same_results(openssl, suite):
     assert suite(openssl / "hardened") == plain
 
 
+@pytest.mark.parametrize("window", ["512", "32"])
+def test_its_own_tests_pass_sealed(openssl, suite, window):
+    sealed = ["env", "KEYMOAT_SEAL=1", f"KEYMOAT_SEAL_WINDOW_KIB={window}"]
+    assert len(suite(openssl / "hardened", *sealed)) > 250
+
+
 def test_an_audit_of_its_own_tests_logs_nothing(openssl, suite):
     run(KEYMOAT, "harden", "openssl", "--audit", "--out", openssl.parent, timeout=HOURS)
     assert len(suite(openssl / "audit", KEYMOAT, "audit", "--")) > 250
