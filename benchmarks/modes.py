@@ -68,7 +68,9 @@ def masked_caller(setting: Setting, name: str, operation: str) -> Iterator[Subje
         flags += [f"--keymoat-library={name}"] if name == "mbedtls" else []
     if not program.exists():
         compiler = layout.commands() / "keymoat-cc"
-        subprocess.run([compiler, "-O2", WORKLOADS / f"{name}.c", *flags, "-o", program], check=True)
+        subprocess.run(
+            [compiler, "-O2", WORKLOADS / f"{name}.c", *flags, "-o", program], check=True
+        )
     with sampling(setting, program, operation) as subject:
         yield subject
 

@@ -78,7 +78,9 @@ def launch(prefix: Path, parent: Path, window: int) -> tuple[float, float, float
 
 
 def measure(prefix: Path, parent: Path, window: int) -> dict[str, object]:
-    times, ratios, delays = zip(*(launch(prefix, parent, window) for _ in range(LAUNCHES)), strict=True)
+    times, ratios, delays = zip(
+        *(launch(prefix, parent, window) for _ in range(LAUNCHES)), strict=True
+    )
     return {
         "window_kib": window,
         "unsealed_microseconds": round(statistics.median(times) * 1e6),

@@ -17,7 +17,7 @@ extern struct keymoat_coding {
   atomic_int descriptors[2];     // The offsets of these files are the halves of the key.
   uint64_t check;                // A part of the block of zeros, encrypted.
   atomic_size_t stages;          // While there is one, `keymoat verify` expects plaintext.
-  _Atomic(uint64_t) closable; // The labels that a gate may lack: none, while there is only one.
+  _Atomic(uint64_t) closable;    // The labels that a gate may lack: none, while there is only one.
   struct keymoat_span outskirts; // The bounds of the coded memory outside the district.
   _Atomic(uint8_t) *_Atomic *page_map;
   // Odd while a thread writes a part of a word.

@@ -56,8 +56,12 @@ static void rsa(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct operation all[] = {{"aes", aes},   {"base64", base64}, {"chacha20", chacha20},
-                                         {"ecdh", ecdh}, {"ecdsa", ecdsa},   {"rsa", rsa},
+  static const struct operation all[] = {{"aes", aes},
+                                         {"base64", base64},
+                                         {"chacha20", chacha20},
+                                         {"ecdh", ecdh},
+                                         {"ecdsa", ecdsa},
+                                         {"rsa", rsa},
                                          {0}};
   mbedtls_rsa_init(&rsa_key);
   require(argc == 2 && !mbedtls_aes_setkey_enc(&block_cipher, key, 128) &&

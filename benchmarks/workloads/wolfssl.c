@@ -46,8 +46,12 @@ static void rsa(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct operation all[] = {{"aes", aes},     {"chacha20", chacha20}, {"ecdh", ecdh},
-                                         {"ecdsa", ecdsa}, {"eddsa", eddsa},       {"rsa", rsa},
+  static const struct operation all[] = {{"aes", aes},
+                                         {"chacha20", chacha20},
+                                         {"ecdh", ecdh},
+                                         {"ecdsa", ecdsa},
+                                         {"eddsa", eddsa},
+                                         {"rsa", rsa},
                                          {0}};
   require(argc == 2 && !wolfCrypt_Init() && !wc_InitRng(&generator) &&
           !wc_AesSetKey(&block_cipher, key, 16, text, AES_ENCRYPTION) &&

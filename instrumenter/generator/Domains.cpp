@@ -73,10 +73,11 @@ void admitReads(Function &F) {
   for (const Reads &Each : reverse(All)) {
     IRBuilder<> Builder(Each.First);
     InlineFunctionInfo Unused;
-    InlineFunction(*Builder.CreateCall(&primitiveCalled(F, "admit"),
-                                       {Builder.CreatePtrAdd(Each.Base, Builder.getInt64(Each.Start)),
-                                        Builder.getInt64(Each.End - Each.Start)}),
-                   Unused, false, nullptr, /*InsertLifetime=*/false);
+    InlineFunction(
+        *Builder.CreateCall(&primitiveCalled(F, "admit"),
+                            {Builder.CreatePtrAdd(Each.Base, Builder.getInt64(Each.Start)),
+                             Builder.getInt64(Each.End - Each.Start)}),
+        Unused, false, nullptr, /*InsertLifetime=*/false);
   }
 }
 

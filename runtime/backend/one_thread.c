@@ -131,7 +131,8 @@ static int our_clone(int (*function)(void *), void *stack, int flags, void *argu
   if (keymoat_is_sealable(&child))
     keymoat_refuse("a sealed process cannot call clone ", "inside a gate");
   keymoat_before_fork();
-  const int id = NEXT(clone)(start_sealed_child, stack, flags, &child, parents_id, storage, childs_id);
+  const int id =
+      NEXT(clone)(start_sealed_child, stack, flags, &child, parents_id, storage, childs_id);
   keymoat_after_fork(false);
   return id;
 }

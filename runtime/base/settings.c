@@ -35,8 +35,10 @@ void keymoat_start_settings(void) {
   keymoat_settings.vectors = __builtin_cpu_supports("avx512vl") ? VECTORS_AVX512
                              : __builtin_cpu_supports("avx")    ? VECTORS_AVX
                                                                 : VECTORS_SSE;
-  keymoat_settings.stack_size = round_up(
-1024 * keymoat_number_in("KEYMOAT_STACK_KIB", DEFAULT_STACK_KIB, LEAST_STACK_KIB, MOST_STACK_KIB), PAGE);
+  keymoat_settings.stack_size =
+      round_up(1024 * keymoat_number_in("KEYMOAT_STACK_KIB", DEFAULT_STACK_KIB, LEAST_STACK_KIB,
+                                        MOST_STACK_KIB),
+               PAGE);
   keymoat_settings.codec = keymoat_codec_of(NULL);
   const char *missing = keymoat_settings.codec ? missing_for_codecs() : NULL;
   if (missing)

@@ -11,7 +11,8 @@ static int set_pages(const struct domain *domain, const struct mapping *mapping)
   allowed |= domain->key || domain->begun[WRITES] ? READ_WRITE : 0;
   allowed |= domain->begun[READS] ? PROT_READ : 0;
   const int key = keymoat_uses_keys() ? domain->key : -1;
-  return keymoat_protect_secrets(key, mapping->start, mapping->size, mapping->permissions & allowed);
+  return keymoat_protect_secrets(key, mapping->start, mapping->size,
+                                 mapping->permissions & allowed);
 }
 
 // To go on would leave pages with a key that another domain is about to get.
@@ -37,8 +38,8 @@ int keymoat_add_mapping(struct request *request, size_t block_size) {
   if (!new)
     return ENOMEM;
   // This fails now if the file does not allow the permissions. Nobody has the address yet.
-  char *start = keymoat_map_secrets(request->address, request->size, request->permissions, request->flags,
-                     request->file, request->offset);
+  char *start = keymoat_map_secrets(request->address, request->size, request->permissions,
+                                    request->flags, request->file, request->offset);
   *new = (struct mapping){request->domain->mappings, start,      round_up(request->size, PAGE),
                           request->permissions,      block_size, blocks};
   if (start == MAP_FAILED || set_pages(request->domain, new) ||

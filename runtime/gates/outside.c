@@ -32,7 +32,8 @@ void __keymoat_note_unit(const char *inside) {
   if (keymoat_codec_of(inside) != keymoat_settings.codec)
     keymoat_refuse("the hardened parts of a process must all be linked with the same ",
                    "--keymoat-protect, and these are not");
-  if (!keymoat_seals() && keymoat_asks_for_seals(inside) && keymoat_number_in("KEYMOAT_SEAL", 1, 0, 1))
+  if (!keymoat_seals() && keymoat_asks_for_seals(inside) &&
+      keymoat_number_in("KEYMOAT_SEAL", 1, 0, 1))
     keymoat_refuse("a library that was linked with --keymoat-seal has come too late; ",
                    "start the program with KEYMOAT_SEAL=1");
   follows_summaries[unit_count] = keymoat_check_summaries(inside);

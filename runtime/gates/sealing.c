@@ -1,6 +1,7 @@
-// What a gate of a sealed process does besides. Its system calls are trapped, and the registers that
-// a fault has saved are wiped. Among threads, those must also be closed to other threads. But older
-// kernels cannot start a handler on a closed stack, so the thread has a keyed one for its gates.
+// What a gate of a sealed process does besides. Its system calls are trapped, and the registers
+// that a fault has saved are wiped. Among threads, those must also be closed to other threads. But
+// older kernels cannot start a handler on a closed stack, so the thread has a keyed one for its
+// gates.
 
 #include "gates.h"
 

@@ -52,8 +52,8 @@ static void *map(void *hint, size_t size, int permissions, int flags, int file, 
                     : NULL;
   if (start)
     return start;
-  start =
-      is_plain ? new_pages_apart(size, label) : keymoat_map_secrets(hint, size, permissions, flags, file, offset);
+  start = is_plain ? new_pages_apart(size, label)
+                   : keymoat_map_secrets(hint, size, permissions, flags, file, offset);
   if (start == MAP_FAILED)
     return start;
   if (start && (is_plain || keymoat_claim_pages(start, size, keymoat_about(label)->key)) &&

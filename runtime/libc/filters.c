@@ -4,7 +4,6 @@
 
 #include "libc.h"
 
-#include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -48,9 +47,7 @@ static bool meet_filter(long number, const long *a, long *result) {
   prepare_for_filter();
   if (!keymoat_seals())
     return false;
-  *result = keymoat_add_sealed_filter(number, a);
-  errno = *result < 0 ? (int)-*result : errno;
-  *result = *result < 0 ? -1 : *result;
+  *result = as_libc(keymoat_add_sealed_filter(number, a));
   return true;
 }
 

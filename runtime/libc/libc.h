@@ -5,7 +5,15 @@
 
 #include "signals/signals.h"
 
+#include <errno.h>
+
 #pragma GCC visibility push(hidden)
+
+// For a result that may be a negated errno.
+static inline long as_libc(long result) {
+  errno = result < 0 ? (int)-result : errno;
+  return result < 0 ? -1 : result;
+}
 
 // scratch.c
 

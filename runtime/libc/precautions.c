@@ -83,15 +83,16 @@ static bool holds_secrets(const void *page) {
 
 static long on_range(long number, const char *start, size_t size, long more) {
   const uintptr_t first = (uintptr_t)start, last = first + size;
-  if (last <= first || last >> LEAF_SHIFT >= LEAVES || (!keymoat_is_sealable(start) && (last <= __keymoat_protected_span.start ||
-      first >= __keymoat_protected_span.end)) || (number == SYS_madvise && first % PAGE))
+  if (last <= first || last >> LEAF_SHIFT >= LEAVES ||
+      (!keymoat_is_sealable(start) &&
+       (last <= __keymoat_protected_span.start || first >= __keymoat_protected_span.end)) ||
+      (number == SYS_madvise && first % PAGE))
     return ask_kernel(number, start, size, more);
   long result = 0;
   for (const char *run = start - first % PAGE, *end = NULL; !result && run < start + size;
        run = end) {
     end = end_of_run(run, start + size, holds_secrets);
-    result = (holds_secrets(run) ? on_protected : ask_kernel)(number, run, end - run,
-                                                                            more);
+    result = (holds_secrets(run) ? on_protected : ask_kernel)(number, run, end - run, more);
   }
   return result;
 }
@@ -159,10 +160,7 @@ static long lock_all(int flags) {
   return result < 0 ? result : 0;
 }
 
-static int finish(long result) {
-  errno = result < 0 ? (int)-result : errno;
-  return result < 0 ? -1 : 0;
-}
+static int finish(long result) { return as_libc(result) < 0 ? -1 : 0; }
 
 REPLACE(mlock, our_mlock);
 REPLACE(mlock2, our_mlock2);

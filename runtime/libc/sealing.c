@@ -45,7 +45,8 @@ AT_REST(setresuid, (uid_t real, uid_t effective, uid_t saved), real, effective, 
 AT_REST(unshare, (int flags), flags)
 AT_REST(setns, (int file, int kind), file, kind)
 
-// Code that was not hardened may be given a protected mapping to change.
+// Code that was not hardened may be given a protected mapping to change. An allocator may call
+// these before libc's can be looked up.
 
 REPLACE(mprotect, our_mprotect);
 REPLACE(munmap, our_munmap);
@@ -53,13 +54,14 @@ REPLACE(munmap, our_munmap);
 static int our_mprotect(void *start, size_t size, int permissions) {
   return keymoat_is_sealable(start) && keymoat_pages_are_protected(start)
              ? __keymoat_mprotect(start, size, permissions)
-             : NEXT(mprotect)(start, size, permissions);
+             : (int)as_libc(keymoat_system_call(SYS_mprotect, (long)start, (long)size, permissions,
+                                                0, 0, 0));
 }
 
 static int our_munmap(void *start, size_t size) {
   if (keymoat_is_sealable(start))
     keymoat_forget_sealable(start, size);
-  return NEXT(munmap)(start, size);
+  return (int)as_libc(keymoat_system_call(SYS_munmap, (long)start, (long)size, 0, 0, 0, 0));
 }
 
 // A child that shares its parent's memory cannot bring in the strings that it is to pass on.
@@ -136,7 +138,6 @@ bool keymoat_call_sealed(long number, const long *a, long *result) {
   } else {
     return false;
   }
-  errno = *result < 0 ? (int)-*result : errno;
-  *result = *result < 0 ? -1 : *result;
+  *result = as_libc(*result);
   return true;
 }

@@ -86,7 +86,7 @@ bool keymoat_use_as_stack(void *bottom, size_t size, keymoat_label label);
 void *keymoat_move_pages(void *start, size_t old_size, size_t size, int flags, void *target);
 // `mmap` for pages that are about to be protected.
 void *keymoat_map_secrets(void *hint, size_t size, int permissions, int flags, int file,
- off_t offset);
+                          off_t offset);
 // Some protected pages may be missing in a child from now on.
 void keymoat_expect_gaps_in_children(void);
 // Makes guards open a gate for a domain's memory, and returns `start`, which may be null.

@@ -10,7 +10,8 @@
 static const __m128i polynomial = {1, (long long)0xc200000000000000};
 
 INLINE __m128i reversed(__m128i block) {
-  return _mm_shuffle_epi8(block, _mm_set_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+  return _mm_shuffle_epi8(block,
+                          _mm_set_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
 }
 
 // With all columns alike, the last round of AES is the S-box and the constant.

@@ -27,6 +27,10 @@ static void nap(void) {
   OWN_CALL(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, false, &length);
 }
 
+static void sleep_briefly(void) {
+  OWN_CALL(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = 1000});
+}
+
 static void watch(void) {
   for (bool goes_on = true; goes_on;) {
     for (int naps = 0, quiet = 0; naps < TERM && quiet < IDLE && !must_stop; naps++) {
@@ -39,6 +43,7 @@ static void watch(void) {
     keymoat_window_is_unwatched = has_pages && !goes_on;
     keymoat_unlock_window();
   }
+  sleep_briefly(); // The kernel saves its cleared registers over any that it saved before.
 }
 
 static void wait_for_watcher(void) {
@@ -67,15 +72,20 @@ void keymoat_watch_window(void) {
 
 // Some system calls fail while the kernel still counts a second thread.
 static long rest(char *start, size_t size, long third, long fourth) {
+  enum { PATIENCE = 1000 };
   (void)start, (void)size, (void)third, (void)fourth;
   keymoat_lock_window();
   const int id = last_watcher;
+  last_watcher = 0;
   must_stop = true;
   keymoat_window_is_unwatched = keymoat_seal_window() && !is_watched;
   keymoat_unlock_window();
   OWN_CALL(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
-  while (id > 0 && OWN_CALL(SYS_tgkill, process, id, 0) == 0 && must_stop)
-    OWN_CALL(SYS_sched_yield);
+  while (id > 0 && watcher == id)
+    OWN_CALL(SYS_futex, &watcher, FUTEX_WAIT, id);
+  // The ID may be another thread's by now.
+  for (int tries = 0; id > 0 && tries < PATIENCE && !OWN_CALL(SYS_tgkill, process, id, 0); tries++)
+    sleep_briefly();
   return 0;
 }
 

@@ -88,7 +88,7 @@ static long share(char *start, size_t size, long third, long fourth) {
   make_sealable(start, start + size);
   uint32_t slot = keymoat_new_share(size / PAGE);
   FOR_EACH_SEALABLE(page, start, size)
-    *keymoat_record_of(page) = (struct record){true, .is_shared = true, .slot = slot++};
+  *keymoat_record_of(page) = (struct record){true, .is_shared = true, .slot = slot++};
   return (void)third, (void)fourth, unlock();
 }
 
@@ -131,7 +131,7 @@ static void change_page(char *page, long change, ptrdiff_t distance) {
 static long change_pages(char *start, size_t size, long change, long distance) {
   keymoat_lock_window();
   FOR_EACH_SEALABLE(page, start, size)
-    change_page(page, change, distance);
+  change_page(page, change, distance);
   if (!keymoat_window_is_watched())
     forget_key();
   return unlock();

@@ -44,8 +44,8 @@ long keymoat_own_call(long number, long first, long second, long third, long fou
   keymoat_own_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 // The runtime's own lie in OWN_CALLS_SIZE bytes from the first of these. A trapped call is made
 // again in the *passage*, or in one of the *lanes* if it returns twice.
-extern char keymoat_own_calls[], keymoat_passage[], keymoat_retrying[], keymoat_passage_end[], keymoat_lanes[],
-    keymoat_untrapped_end[];
+extern char keymoat_own_calls[], keymoat_passage[], keymoat_retrying[], keymoat_passage_end[],
+    keymoat_lanes[], keymoat_untrapped_end[];
 extern char *_Atomic keymoat_lane_ends[LANES];
 
 // Calls `work` with signals blocked, on an ordinary stack. Any code may call this, but no argument
@@ -92,9 +92,11 @@ atomic_int *keymoat_wakings_for(const void *address);
 
 void keymoat_lock_window(void);
 void keymoat_unlock_window(void);
-// False if the page is not sealable, or would not allow the access. `held` has a bit for each label.
+// False if the page is not sealable, or would not allow the access. `held` has a bit for each
+// label.
 bool keymoat_bring_in(const void *address, int access, uint64_t held);
-// Brings in those of the pages that are sealable, to stay until this thread's `has_pins` is cleared.
+// Brings in those of the pages that are sealable, to stay until this thread's `has_pins` is
+// cleared.
 void keymoat_pin(const char *start, size_t size, uint64_t held);
 // Whether all these pages are sealable, and allow the access to a thread whose PKRU is `rights`.
 bool keymoat_allows(const char *start, size_t size, int access, uint64_t held, uint32_t rights);

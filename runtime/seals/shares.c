@@ -1,4 +1,4 @@
-// A *share* is a mapping that the program has asked to share with its children. It has its own
+// The mappings that the program has asked to share with its children. Each has its own
 // frames and slots, which those inherit. Each process that has a page in its window *holds* it, and
 // the last to let go seals it. They all have the same key.
 
@@ -60,8 +60,8 @@ static size_t ledger_size(size_t pages) {
 uint32_t keymoat_new_share(size_t pages) {
   enum { FLAGS = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE };
   struct share *new = shares;
-  while (new < shares + MOST_SHARES && new->ledger)
-    new++;
+  while (new < shares + MOST_SHARES &&new->ledger)
+    new ++;
   if (new == shares + MOST_SHARES || pages >> PAGE_BITS)
     STOP_SEALED("a process can seal 256 shared mappings, each of less than 64 GiB");
   const long ledger = OWN_CALL(SYS_mmap, NULL, ledger_size(pages), READ_WRITE, FLAGS, -1);

@@ -66,7 +66,8 @@ static bool map_secret(char *place, size_t size) {
   if (file >= 0 && OWN_CALL(SYS_ftruncate, file, size))
     STOP_SEALED("sealing cannot make its memory; raise the limit on a file's size (ulimit -f)");
   const int flags = MAP_SHARED | MAP_FIXED | (file < 0 ? MAP_ANONYMOUS : 0);
-  const bool is_mapped = OWN_CALL(SYS_mmap, place, size, PROT_NONE, flags, file < 0 ? -1 : file) > 0;
+  const bool is_mapped =
+      OWN_CALL(SYS_mmap, place, size, PROT_NONE, flags, file < 0 ? -1 : file) > 0;
   if (file >= 0)
     OWN_CALL(SYS_close, file);
   return is_mapped && OWN_CALL(SYS_madvise, place, size, MADV_DONTDUMP) == 0 &&
@@ -145,8 +146,7 @@ static bool run_errand(void *view, char *frame, const void *block) {
                          errand->number);
     break;
   case UNSEAL:
-    is_done = keymoat_decrypt_page(key_in(own), errand->sealed, (__m128i *)frame,
-                                   errand->number);
+    is_done = keymoat_decrypt_page(key_in(own), errand->sealed, (__m128i *)frame, errand->number);
     break;
   case READ:
     copy(errand->outside, frame + errand->number, errand->size);
@@ -198,7 +198,8 @@ static bool enter(char *other, size_t size, const struct errand *errand) {
   show(core, sizeof(struct core), view);
   if (other)
     show(other, size, view + sizeof(struct core));
-  const bool is_done = visit((struct core *)view, other ? view + sizeof(struct core) : NULL, errand);
+  const bool is_done =
+      visit((struct core *)view, other ? view + sizeof(struct core) : NULL, errand);
   OWN_CALL(SYS_munmap, view, sizeof(struct core) + size);
   return is_done;
 }
@@ -229,7 +230,8 @@ static unsigned most_frames(void) { return keymoat_settings.window_frames + SPAR
 bool keymoat_add_frame(unsigned frame) {
   const unsigned more = mapped_frames ? MORE_FRAMES : keymoat_settings.window_frames;
   if (frame > mapped_frames) {
-    if (mapped_frames + more > most_frames() || !keymoat_map_frames(keymoat_frame_at(frame), more * PAGE))
+    if (mapped_frames + more > most_frames() ||
+        !keymoat_map_frames(keymoat_frame_at(frame), more * PAGE))
       return false;
     keep_from_children(keymoat_frame_at(frame), more * PAGE);
     mapped_frames += more;

@@ -8,7 +8,7 @@
 enum { MOST_PINS = 1 << 16 };
 
 static struct frame {
-  char *page; // Null if it is free, and then all zeros.
+  char *page;    // Null if it is free, and then all zeros.
   char *content; // The frame itself, unless it only stands for one of a share.
   unsigned pins, next_free;
 } frames[1 + MOST_FRAMES] LARGE;
@@ -103,7 +103,8 @@ static void make_room(void) {
 }
 
 static unsigned take_frame(void) {
-  while (used >= keymoat_settings.window_frames && used >= pinned + LEAST_FRAMES && take_one_out()) {
+  while (used >= keymoat_settings.window_frames && used >= pinned + LEAST_FRAMES &&
+         take_one_out()) {
   }
   if (!first_free && !add_frame())
     make_room();
@@ -135,7 +136,8 @@ static void load(char *page, struct record *record) {
   while (!content && !(content = keymoat_hold_shared_page(record->slot)))
     make_room();
   // Some kernels count each mapping as locked memory.
-  while (OWN_CALL(SYS_mremap, content, 0, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, page) != (long)page) {
+  while (OWN_CALL(SYS_mremap, content, 0, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, page) !=
+         (long)page) {
     keymoat_blank_out(page, PAGE);
     make_room();
   }
@@ -188,7 +190,8 @@ static void copy(bool reads, char *inside, char *outside, size_t size) {
     part = size < PAGE - offset ? size : PAGE - offset;
     if (record) {
       load(page_of(inside), record);
-      keymoat_in_vault(&(struct errand){reads ? READ : WRITE, frames[record->frame].content, NULL, offset, outside, part});
+      keymoat_in_vault(&(struct errand){reads ? READ : WRITE, frames[record->frame].content, NULL,
+                                        offset, outside, part});
     } else {
       __builtin_memcpy(reads ? outside : inside, reads ? inside : outside, part);
     }

@@ -62,8 +62,7 @@ static bool wrap_hidden(int number) {
   if (now.handler != keymoat_signal_entry)
     keymoat_actions[number] =
         (struct sigaction){.sa_sigaction = now.handler, .sa_flags = (int)now.flags};
-  const unsigned long flags =
-      (now.flags & ~SA_ONSTACK) | stack_flag_for(number);
+  const unsigned long flags = (now.flags & ~SA_ONSTACK) | stack_flag_for(number);
   const struct kernel_action ours = {keymoat_signal_entry, flags, now.restorer, UINT64_MAX};
   return keymoat_system_call(SYS_rt_sigaction, number, (long)&ours, 0, sizeof ours.mask, 0, 0) == 0;
 }

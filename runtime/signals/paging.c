@@ -20,8 +20,8 @@ static bool brings_page_in(const struct signal *signal) {
       kind & FAULT_IS_FETCH || !keymoat_is_sealable(fault->si_addr))
     return false;
   keymoat_lock_window();
-  const bool is_in =
-      keymoat_bring_in(fault->si_addr, kind & FAULT_IS_WRITE ? PROT_WRITE : PROT_READ, keymoat_held);
+  const bool is_in = keymoat_bring_in(fault->si_addr,
+                                      kind & FAULT_IS_WRITE ? PROT_WRITE : PROT_READ, keymoat_held);
   keymoat_unlock_window();
   return is_in;
 }
@@ -55,9 +55,9 @@ static char *top_for(const struct signal *signal, size_t size) {
   const stack_t alternate = keymoat_alternate_stack(signal->context);
   char *top = pointer_in(signal->context, REG_RSP) - RED_ZONE;
   bool wants_alternate = keymoat_wants_alternate_stack(signal->number);
-  if (stacks->size && lies_in(top, stacks->bottom - 2 * STACK_GUARD, stacks->size + 2 * STACK_GUARD))
-    wants_alternate = top < stacks->bottom + ROOM_FOR_A_SIGNAL + size ||
-                      is_fatal(signal, stacks);
+  if (stacks->size &&
+      lies_in(top, stacks->bottom - 2 * STACK_GUARD, stacks->size + 2 * STACK_GUARD))
+    wants_alternate = top < stacks->bottom + ROOM_FOR_A_SIGNAL + size || is_fatal(signal, stacks);
   return wants_alternate && alternate.ss_size && !lies_in(top, alternate.ss_sp, alternate.ss_size)
              ? (char *)alternate.ss_sp + alternate.ss_size
              : top;

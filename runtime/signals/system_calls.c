@@ -147,9 +147,10 @@ static struct survey survey_of(const ucontext_t *context, const long *a) {
     if (!keymoat_is_sealable(part.iov_base))
       continue;
     found.bytes += part.iov_len;
-    found.is_allowed = found.is_allowed && found.bytes <= LONGEST_TRANSFER &&
-                       keymoat_allows(part.iov_base, part.iov_len, form->fills ? PROT_WRITE : PROT_READ,
-                                      keymoat_held, keymoat_saved_rights(context));
+    found.is_allowed =
+        found.is_allowed && found.bytes <= LONGEST_TRANSFER &&
+        keymoat_allows(part.iov_base, part.iov_len, form->fills ? PROT_WRITE : PROT_READ,
+                       keymoat_held, keymoat_saved_rights(context));
   }
   return found;
 }

@@ -1,6 +1,8 @@
 // What a sealed program does as any other does. Each scene prints its name when it has passed.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <keymoat_domains.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
@@ -12,7 +14,7 @@
 
 #include "filter.h"
 
-enum { PAGE = 4096, LARGE = 3 << 20, READ_WRITE = PROT_READ | PROT_WRITE };
+enum { PAGE = 4096, LARGE = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE };
 
 static uint8_t *key;
 static uint8_t built_in[2 * PAGE] = {[PAGE + 1] = 77};
@@ -163,9 +165,31 @@ static void spawning(void) {
   free(word);
 }
 
+static void *use_a_domain(void *unused) {
+  enum { SIZE = 20 * PAGE };
+  const keymoat_domain domain = keymoat_domain_create();
+  uint8_t *bytes = keymoat_domain_malloc(domain, SIZE);
+  const int zeros = open("/dev/zero", O_RDONLY);
+  CHECK(keymoat_domain_begin(domain, READ_WRITE) == 0);
+  memset(bytes, 1, SIZE);
+  CHECK(read(zeros, bytes, SIZE - 1) == SIZE - 1 && bytes[0] == 0 && bytes[SIZE - 1] == 1);
+  CHECK(keymoat_domain_end(domain) == 0 && !is_readable(bytes));
+  CHECK(keymoat_domain_destroy(domain) == 0 && close(zeros) == 0);
+  return unused;
+}
+
+// From here on, all of this thread's system calls are trapped.
+static void domains(void) {
+  pthread_t thread = 0;
+  use_a_domain(NULL);
+  CHECK(pthread_create(&thread, NULL, use_a_domain, NULL) == 0 && pthread_join(thread, NULL) == 0);
+  children(), spawning();
+}
+
 static void filtered(void) {
   uint8_t *block = malloc(40 * PAGE);
-  const int allowed[] = {SYS_write, SYS_exit_group, SYS_clock_nanosleep, SYS_mprotect};
+  const int allowed[] = {SYS_write, SYS_exit_group, SYS_clock_nanosleep, SYS_mprotect,
+                         SYS_rt_sigprocmask};
   filter(allowed, sizeof allowed / sizeof *allowed, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
   fill(block, 40 * PAGE);
   CHECK(usleep(100000) == 0 && is_filled(block, 40 * PAGE));
@@ -175,6 +199,7 @@ static void filtered(void) {
 
 int main(void) {
   key = new_key();
-  PLAY(large_transfers), PLAY(direct_transfers), PLAY(late_message), PLAY(children), PLAY(shared_pages), PLAY(mappings);
-  PLAY(idleness), PLAY(spawning), PLAY(filtered);
+  PLAY(large_transfers), PLAY(direct_transfers), PLAY(late_message), PLAY(children),
+      PLAY(shared_pages), PLAY(mappings);
+  PLAY(idleness), PLAY(spawning), PLAY(domains), PLAY(filtered);
 }

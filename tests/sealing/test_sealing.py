@@ -35,7 +35,13 @@ SEALED = {"KEYMOAT_SEAL": "1"}
 TINY = SEALED | {"KEYMOAT_SEAL_WINDOW_KIB": "32", "KEYMOAT_SEAL_IDLE_MS": "2"}
 BACKENDS = ["pkey", "mprotect"] if has_protection_keys() else ["mprotect"]
 # These look at how an unsealed process locks or maps its pages, or lock more than is allowed.
-UNSEALED = {"filter_forbids_keys", "fork_exec_exit", "many_threads", "no_core_no_swap", "own_precautions"}
+UNSEALED = {
+    "filter_forbids_keys",
+    "fork_exec_exit",
+    "many_threads",
+    "no_core_no_swap",
+    "own_precautions",
+}
 QUICK = {"blocked_read", "cancel_in_gate", "nested_signals", "stack_overflow"}
 
 
@@ -107,7 +113,14 @@ def test_a_busy_process_has_the_key_in_no_memory_that_the_kernel_shows(build, ba
         with holding([build(HERE / "holder.c"), key], backend, variables) as process:
             ask(process, b"b")
             report = run(
-                KEYMOAT, "verify", "--secret", key, "--protected", "--pid", str(process.pid), check=False
+                KEYMOAT,
+                "verify",
+                "--secret",
+                key,
+                "--protected",
+                "--pid",
+                str(process.pid),
+                check=False,
             ).stdout
             # A debugger can always stop a thread while its registers have the key.
             found.append(bool(re.search(r"leak: \w+: (?!registers)", report)))
@@ -127,7 +140,9 @@ def test_verify_runs_a_sealed_command_unsealed(build, tmp_path):
         (build(HERE / "holder.c", compiler=PLAIN_CC), FOUND),
         (build(HERE / "holder.c", "--keymoat-seal"), 0),
     ):
-        done = run(KEYMOAT, "verify", "--stdin=input", "--", program, "{key}", cwd=tmp_path, check=False)
+        done = run(
+            KEYMOAT, "verify", "--stdin=input", "--", program, "{key}", cwd=tmp_path, check=False
+        )
         assert done.returncode == status, done.stdout + done.stderr
 
 
@@ -158,14 +173,19 @@ def test_a_page_is_sealed_by_aes_gcm_under_a_digest_of_the_prekey(build, seed):
 @pytest.mark.parametrize("variables", [{}, SEALED, TINY], ids=["unsealed", "sealed", "tiny"])
 def test_a_program_behaves_as_it_does_unsealed(build, machine, variables, tmp_path):
     done = machine.run([build(HERE / "scenes.c")], tmp_path, **variables)
-    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["filtered"]), done.stdout + done.stderr
+    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["filtered"]), (
+        done.stdout + done.stderr
+    )
 
 
 def programs_of_the_runtime():
     sources = sorted((TESTS / "runtime").glob("*.c"))
     return [
         pytest.param(
-            each, name, id=f"{each.stem}-{name}", marks=[] if each.stem in QUICK else pytest.mark.slow
+            each,
+            name,
+            id=f"{each.stem}-{name}",
+            marks=[] if each.stem in QUICK else pytest.mark.slow,
         )
         for each in sources
         for name in directives(each, "backend") or ["pkey", "mprotect"]
@@ -217,7 +237,9 @@ def test_an_image_gives_the_offset_of_each_copy(key, offset, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"", "is empty"), (gzip.compress(KEY), "compressed (gzip)")], ids=["empty", "gzip"]
+    ("content", "cause"),
+    [(b"", "is empty"), (gzip.compress(KEY), "compressed (gzip)")],
+    ids=["empty", "gzip"],
 )
 def test_an_image_that_could_show_nothing_is_refused(key, content, cause, tmp_path):
     (tmp_path / "ram").write_bytes(content)

@@ -39,7 +39,7 @@ def test_it_passes_its_checks_with_the_whole_path_protected(name):
 @pytest.mark.parametrize(
     ("name", "mode"),
     [
-        *((name, "mask") for name in ("libsodium", "mbedtls", "wolfssl")),
+        *((name, "mask") for name in ("libsodium", "mbedtls", "openssl", "wolfssl")),
         *(
             (name, "encrypt")
             for name in ("lighttpd", "mbedtls", "memcached", "minisign", "openssh")

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..formats.limits import Limit, MostExposed
@@ -151,7 +151,11 @@ def request_from_flags(flags: Sequence[str]) -> Request:
                 request.rules += of_library(name)
             case setting, "=", choice if choice in _CHOICES.get(setting, ()):
                 setattr(request, setting, choice)
-            case "allow-unmodelled" | "allow-threads-without-keys" | "audit" | "seal" as switch, "", "":
+            case (
+                "allow-unmodelled" | "allow-threads-without-keys" | "audit" | "seal" as switch,
+                "",
+                "",
+            ):
                 setattr(request, switch.replace("-", "_"), True)
             case "grant", "=", library if library:
                 request.grants.append(library_name(library))

@@ -46,7 +46,9 @@ class Unit:
     shared_libraries: Sequence[Path]
 
 
-def _write_notes(unit: Unit, uses: Sequence[libraries.Use], derived: Path, stem: Path, *, seals: bool) -> None:
+def _write_notes(
+    unit: Unit, uses: Sequence[libraries.Use], derived: Path, stem: Path, *, seals: bool
+) -> None:
     """What the unit's link adds to it: its own summary, and what it expects of others'."""
     notes = [use.summary.expectations(use.functions) for use in uses]
     notes += [seal_note()] if seals else []

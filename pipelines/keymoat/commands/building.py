@@ -52,7 +52,10 @@ def _analysis_options(command: _Command) -> _Command:
         click.option("--library", metavar="NAME", multiple=True, help="Add a library's rules."),
         click.option("--allow-unmodelled", is_flag=True, help="Only warn of code with no model."),
         click.option(
-            "--protect", type=click.Choice(MODES), default=DEFAULT_MODE, help="How secrets are protected."
+            "--protect",
+            type=click.Choice(MODES),
+            default=DEFAULT_MODE,
+            help="How secrets are protected.",
         ),
         click.option("--source", type=PATH, help="A local tarball or tree for the recipe."),
         click.option("--out", type=PATH, default="out", help="Where a recipe's folder goes."),
@@ -167,7 +170,12 @@ def analyze(
 @_analysis_options
 @answers
 def harden(
-    name: str, audit: bool, seal: bool, grant: tuple[str, ...], allow_threads: bool, **options: Unpack[_Options]
+    name: str,
+    audit: bool,
+    seal: bool,
+    grant: tuple[str, ...],
+    allow_threads: bool,
+    **options: Unpack[_Options],
 ) -> Answer:
     """Build a recipe's TARGET plain and hardened, and check it.
 

@@ -49,7 +49,9 @@ class Tag:
 
 
 def _entry_tags(entry: Table, kind: str) -> list[Tag]:
-    entry.allow_only(["assembly", "file", "function", "struct", *_SCOPES, *_MORE_KEYS.get(kind, [])])
+    entry.allow_only(
+        ["assembly", "file", "function", "struct", *_SCOPES, *_MORE_KEYS.get(kind, [])]
+    )
     roles = [role for role in _SCOPES if identifiers(entry, role)]
     if len(roles) != 1:
         raise entry.error("a tag needs exactly one of 'variable', 'parameter' and 'field'")

@@ -57,7 +57,8 @@ int main(int argc, char **argv) {
   unsigned char key[KEY_SIZE];
   if (argc != 2 || read(open(argv[1], O_RDONLY), key, sizeof key) != sizeof key)
     return 1;
-  key[KEY_SIZE - 1] = key[KEY_SIZE - 1] % 0xa0 + 1; // All its bytes count, and it is below the order.
+  key[KEY_SIZE - 1] =
+      key[KEY_SIZE - 1] % 0xa0 + 1; // All its bytes count, and it is below the order.
   EVP_PKEY *own = curve_key(OSSL_PARAM_construct_BN(OSSL_PKEY_PARAM_PRIV_KEY, key, sizeof key),
                             EVP_PKEY_KEYPAIR);
   return !agree(own, base_point()) || !sign(own) ||
