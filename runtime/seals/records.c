@@ -3,35 +3,48 @@
 
 #include "state.h"
 
-enum { LEAF_PAGES = ((size_t)1 << LEAF_SHIFT) / PAGE, CHUNK_SLOTS = 256, CHUNKS = 1 << 18 };
+enum { CHUNK_SLOTS = 256, CHUNKS = 1 << 17 };
+// The tables are small, since a process may have limited its addresses.
+enum { TABLE_PAGES = 1 << 13, BRANCH_TABLES = ((size_t)1 << LEAF_SHIFT) / PAGE / TABLE_PAGES };
 
-static struct record *_Atomic leaves[LEAVES] LARGE;
+typedef struct record *_Atomic table;
+
+static table *_Atomic branches[LEAVES] LARGE;
 static struct sealed_page *chunks[CHUNKS] LARGE;
 static uint32_t last_slot, first_free;
 
 static void *new_table(size_t size) { return keymoat_map_unlocked(NULL, size, READ_WRITE); }
 
-static struct record *leaf_of(const void *address) {
-  const size_t number = (uintptr_t)address >> LEAF_SHIFT;
-  return number < LEAVES ? leaves[number] : NULL;
+static size_t place_in_table(const void *address) {
+  return (uintptr_t)address / PAGE % TABLE_PAGES;
 }
 
-static size_t place_in_leaf(const void *address) { return (uint32_t)(uintptr_t)address / PAGE; }
+static table *place_of_table(const void *address) {
+  const size_t number = (uintptr_t)address >> LEAF_SHIFT;
+  table *branch = number < LEAVES ? branches[number] : NULL;
+  return branch ? &branch[(uintptr_t)address / PAGE / TABLE_PAGES % BRANCH_TABLES] : NULL;
+}
+
+static struct record *table_of(const void *address) {
+  return place_of_table(address) ? *place_of_table(address) : NULL;
+}
 
 struct record *keymoat_record_of(const void *address) {
-  struct record *leaf = leaf_of(address);
-  return leaf && leaf[place_in_leaf(address)].is_sealable ? &leaf[place_in_leaf(address)] : NULL;
+  struct record *all = table_of(address);
+  return all && all[place_in_table(address)].is_sealable ? &all[place_in_table(address)] : NULL;
 }
 
 struct record *keymoat_place_of_record(const void *address) {
-  if (!leaf_of(address))
-    leaves[(uintptr_t)address >> LEAF_SHIFT] = new_table(LEAF_PAGES * sizeof(struct record));
-  return &leaf_of(address)[place_in_leaf(address)];
+  if (!place_of_table(address))
+    branches[(uintptr_t)address >> LEAF_SHIFT] = (table *)new_table(BRANCH_TABLES * sizeof(table));
+  if (!table_of(address))
+    *place_of_table(address) = new_table(TABLE_PAGES * sizeof(struct record));
+  return &table_of(address)[place_in_table(address)];
 }
 
 char *keymoat_next_sealable(char *page, char *end) {
   while (page < end && !keymoat_record_of(page))
-    page += leaf_of(page) ? PAGE : (LEAF_PAGES - place_in_leaf(page)) * PAGE;
+    page += table_of(page) ? PAGE : (TABLE_PAGES - place_in_table(page)) * PAGE;
   return page < end ? page : end;
 }
 
@@ -43,7 +56,7 @@ struct sealed_page *keymoat_slot_at(uint32_t number) {
 uint32_t keymoat_take_slot(void) {
   const uint32_t number = first_free ? first_free : ++last_slot;
   if (number / CHUNK_SLOTS == CHUNKS)
-    STOP_SEALED("a process can seal at most 256 GiB");
+    STOP_SEALED("a process can seal at most 128 GiB");
   if (!chunks[number / CHUNK_SLOTS])
     chunks[number / CHUNK_SLOTS] = new_table(CHUNK_SLOTS * sizeof(struct sealed_page));
   if (first_free)

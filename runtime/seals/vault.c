@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 // The window may be exceeded by pinned pages. Their frames are mapped so many at a time.
-enum { SPARE_FRAMES = 4096, MORE_FRAMES = 64 };
+enum { SPARE_FRAMES = 2048, MORE_FRAMES = 64 };
 
 struct core {
   __m128i prekey[PREKEY_BLOCKS];

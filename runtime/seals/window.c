@@ -5,7 +5,7 @@
 
 #include <linux/futex.h>
 
-enum { MOST_PINS = 1 << 16 };
+enum { MOST_PINS = 1 << 14 };
 
 static struct frame {
   char *page;    // Null if it is free, and then all zeros.
@@ -165,7 +165,7 @@ void keymoat_pin(const char *start, size_t size, uint64_t held) {
     if (last && last->frame == frame && last->holds == &keymoat_sealer.has_pins)
       continue;
     if (pin_count == MOST_PINS)
-      STOP_SEALED("system calls are using more than 65536 sealable pages at once");
+      STOP_SEALED("system calls are using more than 16384 sealable pages at once");
     keymoat_sealer.has_pins = true;
     pins[pin_count++] = (struct pin){&keymoat_sealer.has_pins, frame};
     pinned += frames[frame].pins++ == 0;
