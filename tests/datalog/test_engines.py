@@ -8,7 +8,7 @@ import pytest
 from keymoat.analysis.engine import ANALYSES, stock_files
 from keymoat.support import layout
 from support.engines import assert_engines_agree, needs_souffle
-from support.tools import KEYMOAT, analyze, flags_of, programs, refusal, run
+from support.tools import KEYMOAT, TESTS, analyze, flags_of, programs, refusal, run
 
 
 @needs_souffle
@@ -21,6 +21,16 @@ def test_the_engines_agree(source, tmp_path):
     analyze(source, tmp_path / "results")
     rules = [Path(flag.partition("=")[2]) for flag in flags_of(source) if "-rules=" in flag]
     assert_engines_agree(tmp_path / "results", tmp_path, rules)
+
+
+@needs_souffle
+@pytest.mark.parametrize("mode", ["mask", "encrypt"])
+@pytest.mark.parametrize(
+    "name", ["stores/behaviour/libc", "stores/domains", "leaks/stdio_reads", "leaks/sorting"]
+)
+def test_the_engines_agree_in_another_mode(name, mode, tmp_path):
+    analyze(TESTS / f"{name}.c", tmp_path / "results", "--protect", mode)
+    assert_engines_agree(tmp_path / "results", tmp_path)
 
 
 @needs_souffle
