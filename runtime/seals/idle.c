@@ -71,7 +71,7 @@ void keymoat_watch_window(void) {
 }
 
 // Some system calls fail while the kernel still counts a second thread.
-static long rest(char *start, size_t size, long third, long fourth) {
+static long rest(void *start, size_t size, long third, long fourth) {
   enum { PATIENCE = 1000 };
   (void)start, (void)size, (void)third, (void)fourth;
   keymoat_lock_window();

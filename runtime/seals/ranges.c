@@ -3,8 +3,8 @@
 #include "state.h"
 
 #define FOR_EACH_SEALABLE(page, start, size)                                                       \
-  for (char *end = (start) + (size), *(page) = keymoat_next_sealable(start, end); (page) < end;    \
-       (page) = keymoat_next_sealable((page) + PAGE, end))
+  for (char *end = (char *)(start) + (size), *(page) = keymoat_next_sealable(start, end);          \
+       (page) < end; (page) = keymoat_next_sealable((page) + PAGE, end))
 
 // The bounds of the pages that a child is not to get.
 static char *first_advised, *last_advised;
@@ -35,7 +35,7 @@ static void make_sealable(char *start, char *end) {
   }
 }
 
-static long set(char *start, size_t size, long permissions, long owner) {
+static long set(void *start, size_t size, long permissions, long owner) {
   keymoat_lock_window();
   make_sealable(start, start + size);
   FOR_EACH_SEALABLE(page, start, size) {
@@ -64,9 +64,9 @@ static bool has_content(const uint64_t *page) {
   return bits;
 }
 
-static long seal_content(char *start, size_t size, long wipes, long unused) {
+static long seal_content(void *start, size_t size, long wipes, long unused) {
   keymoat_lock_window();
-  for (char *page = start; page < start + size; page += PAGE) {
+  for (char *page = start; page < (char *)start + size; page += PAGE) {
     if (!has_content((uint64_t *)page))
       continue;
     const uint32_t slot = keymoat_place_of_record(page)->slot = keymoat_take_slot();
@@ -83,7 +83,7 @@ void keymoat_seal_content(void *start, size_t size, bool wipes) {
   run(seal_content, start, size, wipes, 0);
 }
 
-static long share(char *start, size_t size, long third, long fourth) {
+static long share(void *start, size_t size, long third, long fourth) {
   keymoat_lock_window();
   make_sealable(start, start + size);
   uint32_t slot = keymoat_new_share(size / PAGE);
@@ -128,7 +128,7 @@ static void change_page(char *page, long change, ptrdiff_t distance) {
   }
 }
 
-static long change_pages(char *start, size_t size, long change, long distance) {
+static long change_pages(void *start, size_t size, long change, long distance) {
   keymoat_lock_window();
   FOR_EACH_SEALABLE(page, start, size)
   change_page(page, change, distance);

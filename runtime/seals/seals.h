@@ -50,8 +50,8 @@ extern char *_Atomic keymoat_lane_ends[LANES];
 
 // Calls `work` with signals blocked, on an ordinary stack. Any code may call this, but no argument
 // may lead to protected memory that `work` reads.
-typedef long keymoat_window_work(char *start, size_t size, long third, long fourth);
-long keymoat_with_window(char *start, size_t size, long third, long fourth,
+typedef long keymoat_window_work(void *start, size_t size, long third, long fourth);
+long keymoat_with_window(void *start, size_t size, long third, long fourth,
                          keymoat_window_work *work);
 
 // choice.c

@@ -20,7 +20,7 @@ void keymoat_use_signal_stack(char *stack) {
 }
 
 // A thread may not change the alternate stack that it is on, and here it is on another.
-static long attach(char *start, size_t size, long third, long fourth) {
+static long attach(void *start, size_t size, long third, long fourth) {
   (void)start, (void)size, (void)third, (void)fourth;
   struct sealer *own = &keymoat_sealer;
   OWN_CALL(SYS_sigaltstack, NULL, &own->shown_stack);
@@ -50,7 +50,7 @@ static void unmap(char *stack) {
 }
 
 // Taking the lock sweeps away the pins that name this thread's flag.
-static long detach(char *start, size_t size, long third, long fourth) {
+static long detach(void *start, size_t size, long third, long fourth) {
   (void)start, (void)size, (void)third, (void)fourth;
   struct sealer *own = &keymoat_sealer;
   own->has_pins = false;

@@ -21,7 +21,7 @@ static_assert(sizeof(struct core) % PAGE == 0, "the core fills its pages");
 
 static char *core, *childs_core, *frames;
 static unsigned mapped_frames;
-static __m128i last_nonce;
+static uint64_t nonce_count;
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the kernel gives addresses as integers.
 
@@ -140,8 +140,8 @@ static bool run_errand(void *view, char *frame, const void *block) {
   switch (errand->kind) {
   case SEAL:
   case SEAL_AND_WIPE:
-    last_nonce[0]++;
-    errand->sealed->nonce = last_nonce;
+    // The random part tells the copies of a virtual machine apart.
+    errand->sealed->nonce = (__m128i){(long long)++nonce_count, (long long)random_word()};
     keymoat_encrypt_page(key_in(own), errand->sealed, frame ? (void *)frame : errand->outside,
                          errand->number);
     break;
@@ -244,7 +244,7 @@ static void start_afresh(void) {
   keep_from_children(core, sizeof(struct core));
   keymoat_introduce_process();
   mapped_frames = 0;
-  last_nonce = (__m128i){(long long)random_word(), (long long)random_word()};
+  nonce_count = random_word();
 }
 
 void keymoat_make_vault(void) {

@@ -52,8 +52,8 @@ static void pin_string(const char *text) {
 
 static void pin_strings(char *const *list) {
   for (char *text = ""; list && text; list++) {
-    pin((const void *)list, sizeof text);
-    keymoat_peek((void *)&text, (const void *)list, sizeof text);
+    pin((const void *)list, sizeof *list);
+    keymoat_peek((void *)&text, (const void *)list, sizeof *list);
     pin_string(text);
   }
 }
@@ -171,7 +171,7 @@ static bool change_mask(ucontext_t *context, const long *a) {
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-static char *lane_to(char *end) {
+static char *lane_to(void *end) {
   for (int lane = 0; lane < LANES; lane++) {
     char *found = NULL;
     if (atomic_compare_exchange_strong(&keymoat_lane_ends[lane], &found, end) || found == end)
