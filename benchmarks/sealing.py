@@ -43,7 +43,7 @@ class Site:
 
     def busy(self) -> float:
         """The server's CPU time for a connection, with that of threads which have ended."""
-        self.fetch(2)
+        self.fetch(BURST // 5)  # Each worker has been idle, and sealed its window.
         clocks = [~pid << 3 | 2 for pid in self._server.workers()]  # As clock_getcpuclockid does.
         before = sum(map(time.clock_gettime, clocks))
         self.fetch(BURST)

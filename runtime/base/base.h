@@ -106,8 +106,10 @@ static_assert(offsetof(struct settings, is_sealed) == SETTINGS_IS_SEALED, "see l
 
 extern struct settings keymoat_settings;
 // Whether a gate takes its long way even where it is like the last one. That is so once a label
-// lacks a key, or there are coroutines or handlers on alternate stacks.
-extern atomic_bool keymoat_enters_slowly;
+// lacks a key, or there are coroutines or handlers on alternate stacks. If it is only for
+// sealing, a shorter way may do.
+enum { ONLY_FOR_SEALING = 2 };
+extern _Atomic(uint8_t) keymoat_enters_slowly;
 // True once the process has asked for a seccomp filter.
 extern atomic_bool keymoat_is_filtered;
 // Whether `mlockall` has been given MCL_FUTURE.

@@ -8,7 +8,7 @@
 enum { DEFAULT_STACK_KIB = 1024, LEAST_STACK_KIB = 64, MOST_STACK_KIB = 1024 * 1024 };
 
 struct settings keymoat_settings;
-HOT_DATA atomic_bool keymoat_enters_slowly;
+HOT_DATA _Atomic(uint8_t) keymoat_enters_slowly;
 atomic_bool keymoat_is_filtered, keymoat_locks_future;
 
 size_t keymoat_number_in(const char *variable, size_t unless_set, size_t least, size_t most) {

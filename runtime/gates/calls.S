@@ -45,7 +45,21 @@ function enter_another_label
   pop %rax
   .cfi_adjust_cfa_offset -24
   test %r11, %r11
-  jnz keymoat_enter_with_registers
+  jz enter_the_long_way
+  cmpb $0, keymoat_settings + SETTINGS_IS_SEALED(%rip)
+  je keymoat_enter_with_registers
+  push %rax  // What sealing.c would do for a process's only thread.
+  .cfi_adjust_cfa_offset 8
+  mov keymoat_sealer@gottpoff(%rip), %rax
+  movb $1, %fs:SEALER_TRAPS_CALLS(%rax)
+  movb $1, keymoat_is_busy(%rip)
+  mov (%rsp), %rax
+  call keymoat_enter_with_registers
+  mov %rax, (%rsp)
+  call keymoat_end_sealed_gate
+  pop %rax
+  .cfi_adjust_cfa_offset -8
+  ret
 enter_the_long_way:
   gather keymoat_enter_for
 end enter_another_label
@@ -61,7 +75,7 @@ function __keymoat_enter_call_\bits
 1:
   mov $mask, %rax
   cmpb $0, keymoat_enters_slowly(%rip)
-  jne enter_the_long_way
+  jne enter_another_label
   cmpq $0, STACKS_LABEL(%r11)
   je keymoat_enter_with_registers
   jmp enter_another_label

@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 
 enum { LONGEST_JUMP = 64 << 20, TABLE_SIZE = MOST_LABELS * sizeof(struct stacks) };
 
@@ -120,7 +121,7 @@ __attribute__((noinline)) static struct stacks *find_stacks(void) {
 
 struct stacks *keymoat_current_stacks(void) {
   struct stacks *latest = keymoat_thread.stacks;
-  const bool is_current = latest->size && (!keymoat_enters_slowly || keymoat_in_gate());
+  const bool is_current = latest->size && (keymoat_enters_slowly != true || keymoat_in_gate());
   return is_current ? latest : find_stacks();
 }
 
@@ -140,7 +141,8 @@ static struct stacks *change_stacks(struct stacks *old, struct stacks *new) {
 
 HOT KEYMOAT_QUESTION struct stacks *keymoat_change_label_quickly(keymoat_label label) {
   struct stacks *old = keymoat_thread.stacks;
-  if (keymoat_enters_slowly || !old->size)
+  const uint8_t slowly = keymoat_enters_slowly;
+  if ((slowly && (slowly == true || !__libc_single_threaded)) || !old->size)
     return NULL;
   if (old->tops.ordinary_top)
     return includes(old->opens, label) ? old : NULL;

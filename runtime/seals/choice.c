@@ -33,7 +33,7 @@ static void choose(void) {
                             PAGE;
   settings->idle_milliseconds = keymoat_number_in("KEYMOAT_SEAL_IDLE_MS", IDLE_MS, 1, MOST_IDLE_MS);
   settings->signal_stack_size = round_up(sysconf(_SC_MINSIGSTKSZ) + FOR_THE_HANDLER, PAGE);
-  keymoat_enters_slowly = true;
+  keymoat_enters_slowly = ONLY_FOR_SEALING;
 }
 
 static void in_parent(void) { keymoat_after_fork(false); }

@@ -9,7 +9,7 @@
 #include <time.h>
 
 // Both count naps.
-enum { IDLE = 5, TERM = 20 * IDLE, STACK_SIZE = 16 << 10 };
+enum { IDLE = 2, TERM = 60 * (IDLE + 2), STACK_SIZE = 16 << 10 };
 
 atomic_bool keymoat_is_busy, keymoat_window_is_unwatched;
 static atomic_bool is_watched;
@@ -22,7 +22,7 @@ bool keymoat_window_is_watched(void) { return watcher; }
 
 static void nap(void) {
   enum { MILLION = 1000000, BILLION = 1000 * MILLION };
-  const long nanoseconds = (long)keymoat_settings.idle_milliseconds * MILLION / (IDLE + 1);
+  const long nanoseconds = (long)keymoat_settings.idle_milliseconds * MILLION / (IDLE + 2);
   const struct timespec length = {nanoseconds / BILLION, nanoseconds % BILLION};
   OWN_CALL(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, false, &length);
 }

@@ -31,6 +31,7 @@ extern _Thread_local struct sealer {
 static_assert(offsetof(struct sealer, mask) == SEALER_MASK, "see layout.h");
 static_assert(offsetof(struct sealer, retry) == SEALER_RETRY, "see layout.h");
 static_assert(offsetof(struct sealer, number) == SEALER_NUMBER, "see layout.h");
+static_assert(offsetof(struct sealer, traps_calls) == SEALER_TRAPS_CALLS, "see layout.h");
 static_assert(offsetof(struct sealer, has_pins) == SEALER_HAS_PINS, "see layout.h");
 static_assert(offsetof(struct sealer, is_sheltered) == SEALER_IS_SHELTERED, "see layout.h");
 
