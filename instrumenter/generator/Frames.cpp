@@ -176,8 +176,9 @@ private:
   /// One that only aligns the stack has no value.
   Move savedRegister(MachineInstr &I) const {
     const MachineOperand &Saved = I.getOperand(0);
-    const bool IsSaved = any_of(MF.getFrameInfo().getCalleeSavedInfo(),
-                                [&](const auto &Each) { return Each.getReg() == Saved.getReg(); });
+    const bool IsSaved = any_of(MF.getFrameInfo().getCalleeSavedInfo(), [&](const auto &Each) {
+      return Each.getReg() == Saved.getReg().asMCReg();
+    });
     const bool HasValue =
         IsSaved || spell(Saved.getReg()) == "%rbp" ||
         !(I.getFlag(MachineInstr::FrameSetup) || I.getFlag(MachineInstr::FrameDestroy));
