@@ -22,6 +22,7 @@ static_assert(sizeof(struct core) % PAGE == 0, "the core fills its pages");
 static char *core, *childs_core, *frames;
 static unsigned mapped_frames;
 static uint64_t nonce_count;
+static atomic_bool lacked_descriptor; // For the latest part of the vault.
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the kernel gives addresses as integers.
 
@@ -32,6 +33,8 @@ void keymoat_stop_sealed(const char *line, size_t size) {
 }
 
 void keymoat_lack_locked_memory(void) {
+  if (lacked_descriptor)
+    STOP_SEALED("sealing needs a free file descriptor for a moment; raise the limit (ulimit -n)");
   STOP_SEALED("sealing needs more locked memory; raise the limit (ulimit -l)");
 }
 
@@ -61,8 +64,8 @@ void keymoat_blank_out(char *start, size_t size) { keymoat_map_unlocked(start, s
 // Shared memory can be mapped a second time, and with no descriptor. It starts inaccessible.
 static bool map_secret(char *place, size_t size) {
   const long file = OWN_CALL(SYS_memfd_secret, O_CLOEXEC);
-  if (file == -EMFILE || file == -ENFILE)
-    STOP_SEALED("sealing needs a free file descriptor for a moment; raise the limit (ulimit -n)");
+  if ((lacked_descriptor = file == -EMFILE || file == -ENFILE))
+    return false;
   if (file >= 0 && OWN_CALL(SYS_ftruncate, file, size))
     STOP_SEALED("sealing cannot make its memory; raise the limit on a file's size (ulimit -f)");
   const int flags = MAP_SHARED | MAP_FIXED | (file < 0 ? MAP_ANONYMOUS : 0);

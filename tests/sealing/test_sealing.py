@@ -170,7 +170,15 @@ def test_a_page_is_sealed_by_aes_gcm_under_a_digest_of_the_prekey(build, seed):
     assert sealed[:PAGE] + sealed[-16:] == expected
 
 
-@pytest.mark.parametrize("variables", [{}, SEALED, TINY], ids=["unsealed", "sealed", "tiny"])
+@pytest.mark.parametrize(
+    "variables",
+    [
+        pytest.param({}, marks=pytest.mark.slow),
+        SEALED,
+        pytest.param(TINY, marks=pytest.mark.slow_in_qemu),
+    ],
+    ids=["unsealed", "sealed", "tiny"],
+)
 def test_a_program_behaves_as_it_does_unsealed(build, machine, variables, tmp_path):
     done = machine.run([build(HERE / "scenes.c")], tmp_path, **variables)
     assert (done.returncode, done.stdout.split()[-1:]) == (0, ["filtered"]), (
@@ -193,6 +201,7 @@ def programs_of_the_runtime():
     ]
 
 
+@pytest.mark.slow_in_qemu
 @pytest.mark.parametrize(("source", "machine"), programs_of_the_runtime(), indirect=["machine"])
 @pytest.mark.parametrize("variables", [SEALED, TINY], ids=["sealed", "tiny"])
 def test_a_program_of_the_runtime_ends_as_it_states(build, source, machine, variables, tmp_path):
