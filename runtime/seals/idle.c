@@ -70,6 +70,11 @@ void keymoat_watch_window(void) {
   keymoat_window_is_unwatched = !is_watched;
 }
 
+void keymoat_seal_if_unwatched(void) {
+  if (keymoat_window_is_unwatched)
+    keymoat_window_is_unwatched = keymoat_seal_window();
+}
+
 // Some system calls fail while the kernel still counts a second thread.
 static long rest(void *start, size_t size, long third, long fourth) {
   enum { PATIENCE = 1000 };

@@ -38,7 +38,7 @@ static void make_sealable(char *start, char *end) {
 static long set(void *start, size_t size, long permissions, long owner) {
   keymoat_lock_window();
   make_sealable(start, start + size);
-  FOR_EACH_SEALABLE(page, start, size) {
+  FOR_EACH_SEALABLE (page, start, size) {
     struct record *record = keymoat_record_of(page);
     record->permissions = permissions & PROT_WRITE ? READ_WRITE : permissions;
     record->key = (uint8_t)owner;
@@ -87,8 +87,8 @@ static long share(void *start, size_t size, long third, long fourth) {
   keymoat_lock_window();
   make_sealable(start, start + size);
   uint32_t slot = keymoat_new_share(size / PAGE);
-  FOR_EACH_SEALABLE(page, start, size)
-  *keymoat_record_of(page) = (struct record){true, .is_shared = true, .slot = slot++};
+  FOR_EACH_SEALABLE (page, start, size)
+    *keymoat_record_of(page) = (struct record){true, .is_shared = true, .slot = slot++};
   return (void)third, (void)fourth, unlock();
 }
 
@@ -130,8 +130,8 @@ static void change_page(char *page, long change, ptrdiff_t distance) {
 
 static long change_pages(void *start, size_t size, long change, long distance) {
   keymoat_lock_window();
-  FOR_EACH_SEALABLE(page, start, size)
-  change_page(page, change, distance);
+  FOR_EACH_SEALABLE (page, start, size)
+    change_page(page, change, distance);
   if (!keymoat_window_is_watched())
     forget_key();
   return unlock();
@@ -155,7 +155,7 @@ void keymoat_advise_sealable(void *start, size_t size, int advice) {
 }
 
 void keymoat_follow_advice_in_child(void) {
-  FOR_EACH_SEALABLE(page, first_advised, first_advised ? last_advised + PAGE - first_advised : 0) {
+  FOR_EACH_SEALABLE (page, first_advised, first_advised ? last_advised + PAGE - first_advised : 0) {
     const struct record record = *keymoat_record_of(page);
     if (record.is_missing_in_child) {
       change_page(page, FORGET, 0);

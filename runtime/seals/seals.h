@@ -113,6 +113,8 @@ extern atomic_bool keymoat_is_busy, keymoat_window_is_unwatched;
 // Seals all but pinned pages, and ends that thread.
 void keymoat_rest(void);
 bool keymoat_window_is_watched(void);
+// For the handler, before a system call: code that uses run-time domains has no gates that end.
+void keymoat_seal_if_unwatched(void);
 
 // forks.c: around a call that makes a process which has its own memory. They run outside gates.
 

@@ -222,6 +222,7 @@ void keymoat_pass_system_call(ucontext_t *context) {
                                      registers[REG_R10], registers[REG_R8],  registers[REG_R9]};
   keymoat_sealer.has_pins = false;
   keymoat_lock_window();
+  keymoat_seal_if_unwatched();
   registers[REG_RIP] = (greg_t)prepare(context, arguments);
   keymoat_unlock_window();
 }

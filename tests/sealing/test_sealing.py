@@ -127,6 +127,13 @@ def test_a_busy_process_has_the_key_in_no_memory_that_the_kernel_shows(build, ba
     assert found == [True, False]
 
 
+def test_a_process_that_can_start_no_thread_seals_by_itself(build, key):
+    launcher = build(HERE / "without_secret_memory.c", "-DWITHOUT_THREADS", compiler=PLAIN_CC)
+    for variables, is_found in ({}, True), (SEALED, False):
+        with holding([launcher, build(HERE / "holder.c"), key], BACKENDS[0], variables) as process:
+            assert root_finds(key, process) == is_found
+
+
 def test_the_link_flag_seals_unless_the_environment_says_no(build, key):
     command = [build(HERE / "holder.c", "--keymoat-seal"), key]
     for variables, is_found in ({}, False), ({"KEYMOAT_SEAL": "0"}, True):
