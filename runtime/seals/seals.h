@@ -11,6 +11,15 @@
 // For what runs in place of a system call.
 #define KEEPS_VECTORS __attribute__((target("general-regs-only")))
 
+// libc's own would leave bytes in registers that nothing here clears.
+KEEPS_VECTORS static inline void copy_bytes(void *to, const void *from, size_t size) {
+  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+KEEPS_VECTORS static inline void wipe_bytes(void *start, size_t size) {
+  __asm__ volatile("rep stosb" : "+D"(start), "+c"(size) : "a"(0) : "memory");
+}
+
 static inline bool keymoat_seals(void) { return keymoat_settings.is_sealed; }
 
 extern _Thread_local struct sealer {

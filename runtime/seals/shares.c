@@ -59,19 +59,19 @@ static size_t ledger_size(size_t pages) {
 
 uint32_t keymoat_new_share(size_t pages) {
   enum { FLAGS = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE };
-  struct share *new = shares;
-  while (new < shares + MOST_SHARES &&new->ledger)
-    new ++;
-  if (new == shares + MOST_SHARES || pages >> PAGE_BITS)
+  struct share *share = shares;
+  while (share < shares + MOST_SHARES && share->ledger)
+    share++;
+  if (share == shares + MOST_SHARES || pages >> PAGE_BITS)
     STOP_SEALED("a process can seal 256 shared mappings, each of less than 64 GiB");
   const long ledger = OWN_CALL(SYS_mmap, NULL, ledger_size(pages), READ_WRITE, FLAGS, -1);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  *new = (struct share){(void *)ledger, keymoat_map_unlocked(NULL, pages * PAGE, PROT_NONE), pages,
-                        pages};
-  if (ledger < 0 || !keymoat_map_frames(new->frames, pages * PAGE))
+  *share = (struct share){(void *)ledger, keymoat_map_unlocked(NULL, pages * PAGE, PROT_NONE),
+                          pages, pages};
+  if (ledger < 0 || !keymoat_map_frames(share->frames, pages * PAGE))
     keymoat_lack_locked_memory();
   has_had_shares = true;
-  return (new - shares) << PAGE_BITS;
+  return (share - shares) << PAGE_BITS;
 }
 
 static struct share *share_of(uint32_t slot) { return &shares[slot >> PAGE_BITS]; }
@@ -161,8 +161,7 @@ void keymoat_end_holds_of_the_dead(void) {
 KEEPS_VECTORS atomic_int *keymoat_wakings_for(const void *address) {
   static atomic_int of_private_pages;
   const struct record *record = keymoat_record_of(address);
-  return record && record->is_shared ? &shares[record->slot >> PAGE_BITS].ledger->wakings
-                                     : &of_private_pages;
+  return record && record->is_shared ? &share_of(record->slot)->ledger->wakings : &of_private_pages;
 }
 
 __attribute__((destructor)) static void let_go_at_exit(void) {

@@ -119,15 +119,6 @@ static inline void show(char *hidden, size_t size, char *view) {
   put_behind(-1, view, size);
 }
 
-// libc's own would leave bytes in registers that nothing here clears.
-static void copy(void *to, const void *from, size_t size) {
-  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-}
-
-static void wipe(void *start, size_t size) {
-  __asm__ volatile("rep stosb" : "+D"(start), "+c"(size) : "a"(0) : "memory");
-}
-
 static const struct page_key *key_in(struct core *own) {
   if (!own->has_key)
     keymoat_derive_key(&own->key, own->prekey);
@@ -152,15 +143,15 @@ static bool run_errand(void *view, char *frame, const void *block) {
     is_done = keymoat_decrypt_page(key_in(own), errand->sealed, (__m128i *)frame, errand->number);
     break;
   case READ:
-    copy(errand->outside, frame + errand->number, errand->size);
+    copy_bytes(errand->outside, frame + errand->number, errand->size);
     break;
   case WRITE:
-    copy(frame + errand->number, errand->outside, errand->size);
+    copy_bytes(frame + errand->number, errand->outside, errand->size);
     break;
   case COPY_PREKEY:
     if (!can_fill(frame, sizeof *own))
       return false;
-    copy(frame, own->prekey, sizeof own->prekey);
+    copy_bytes(frame, own->prekey, sizeof own->prekey);
     break;
   case PROBE:
     if (!can_fill(frame, PAGE))
@@ -170,7 +161,7 @@ static bool run_errand(void *view, char *frame, const void *block) {
     break;
   }
   if (!is_done || errand->kind == SEAL_AND_WIPE || errand->kind == WIPE || errand->kind == PROBE)
-    wipe(frame, PAGE);
+    wipe_bytes(frame, PAGE);
   return is_done;
 }
 
@@ -186,7 +177,7 @@ static inline bool visit(struct core *own, char *other, const struct errand *err
     return fill_core(own);
   if (errand->kind != FORGET_KEY)
     return keymoat_call_in_vault(own, other, errand, run_errand, own + 1);
-  wipe(&own->key, sizeof *own - sizeof own->prekey);
+  wipe_bytes(&own->key, sizeof *own - sizeof own->prekey);
   return true;
 }
 

@@ -51,31 +51,26 @@ KEEPS_VECTORS static long transfer_part(const struct transfer_form *form, const 
                       : keymoat_system_call(form->number, start, count, a[2], 0, 0, 0);
 }
 
-KEEPS_VECTORS static void copy(void *to, const void *from, size_t size) {
-  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-}
-
 // The copy is protected as in a process that is not sealed, and no handler runs while it lasts.
 KEEPS_VECTORS static long transfer_copy(const struct transfer_form *form, const long *a,
                                         struct iovec part, long done) {
   static _Thread_local __attribute__((tls_model("initial-exec"))) uint64_t mask;
   const size_t offset = (uintptr_t)part.iov_base % PAGE;
-  size_t size = offset + part.iov_len;
+  const size_t size = offset + part.iov_len;
   char *room = (char *)OWN_CALL(SYS_mmap, NULL, size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   if ((long)room < 0)
     return (long)room;
-  mask = ~(signal_bit(SIGSEGV) | signal_bit(SIGSYS));
+  mask = ~paging_signals();
   OWN_CALL(SYS_rt_sigprocmask, SIG_BLOCK, &mask, &mask, sizeof mask);
   OWN_CALL(SYS_madvise, room, size, MADV_DONTDUMP);
   OWN_CALL(SYS_mlock2, room, size, 0);
   if (keymoat_settings.key_bits)
     OWN_CALL(SYS_pkey_mprotect, room, size, READ_WRITE, keymoat_key_of_sealable(part.iov_base));
-  copy(room + offset, part.iov_base, form->fills ? 0 : part.iov_len);
+  copy_bytes(room + offset, part.iov_base, form->fills ? 0 : part.iov_len);
   const long result = transfer_part(form, a, (struct iovec){room + offset, part.iov_len}, done);
-  copy(part.iov_base, room + offset, form->fills && result > 0 ? result : 0);
-  char *end = room;
-  __asm__ volatile("rep stosb" : "+D"(end), "+c"(size) : "a"(0) : "memory");
-  OWN_CALL(SYS_munmap, room, end - room);
+  copy_bytes(part.iov_base, room + offset, form->fills && result > 0 ? result : 0);
+  wipe_bytes(room, size);
+  OWN_CALL(SYS_munmap, room, size);
   OWN_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
   return result;
 }
